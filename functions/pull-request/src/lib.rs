@@ -1,0 +1,1 @@
+//! Stanch's pull-request function.

@@ -1,0 +1,1 @@
+//! Turns a failing Kubernetes workload into one proven pull request.

@@ -1,0 +1,1 @@
+//! Watches the cluster and wakes Stanch's functions.

@@ -1,0 +1,1 @@
+//! Stanch's custom resources, queue messages and routing.

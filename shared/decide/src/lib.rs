@@ -1,0 +1,1 @@
+//! Stanch's decisions, free of I/O.

@@ -1,0 +1,1 @@
+//! The boundary that keeps secrets out of everything Stanch stores or sends.

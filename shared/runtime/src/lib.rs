@@ -1,0 +1,1 @@
+//! What the functions share: cluster client, queues and the Lambda host.
