@@ -1,0 +1,43 @@
+# Needs Rust, Python 3, git and make. Everything else is installed under .tools/.
+TOOLS := python3 infra/sandbox/tools.py
+BIN := $(CURDIR)/.tools/bin
+export PATH := $(BIN):$(PATH)
+
+# No AWS client started from here may find a real account.
+unexport AWS_PROFILE AWS_SESSION_TOKEN
+export AWS_ACCESS_KEY_ID := sandbox
+export AWS_SECRET_ACCESS_KEY := sandbox
+export AWS_REGION := us-east-1
+export AWS_ENDPOINT_URL := http://127.0.0.1:1
+export AWS_CONFIG_FILE := /dev/null
+export AWS_SHARED_CREDENTIALS_FILE := /dev/null
+export AWS_EC2_METADATA_DISABLED := true
+export SAM_CLI_TELEMETRY := 0
+
+# Shells set HOST to the machine's name, so only the command line may choose it.
+HOST := embedded
+KEEP :=
+# Scenarios mostly wait, so more of them run at once than there are cores.
+TEST_THREADS ?= 8
+PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
+
+.PHONY: demo test lint
+
+demo:
+	$(if $(filter embedded lambda,$(HOST)),,$(error HOST must be embedded or lambda))
+	@$(TOOLS) render cluster $(filter lambda,$(HOST))
+	cargo build --workspace --locked
+	@target/debug/stanch-demo --host $(HOST) $(if $(filter-out 0,$(KEEP)),--keep)
+
+test:
+	@$(TOOLS) render cluster lambda aws
+	cargo build --workspace --locked
+	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --workspace --locked
+
+lint:
+	@$(TOOLS) lint
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(BIN)/ruff check $(PYTHON_FILES)
+	$(BIN)/ruff format --check $(PYTHON_FILES)
+	$(BIN)/mypy --strict $(PYTHON_FILES)

@@ -1,0 +1,161 @@
+"""Installs pinned tools under `.tools/`, and links their programs into `.tools/bin`.
+
+Usage: tools.py NAME...   where NAME is a group, or a program that a group holds.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+TOOLS = (Path(__file__).resolve().parents[2] / ".tools").resolve()
+
+
+class Group(NamedTuple):
+    """Packages that are installed together, in a folder of their own."""
+
+    programs: tuple[str, ...]
+    conda: tuple[str, ...] = ()
+    pypi: tuple[str, ...] = ()
+    npm: tuple[str, ...] = ()
+
+
+GROUPS = {
+    "rattler": Group(programs=(), pypi=("py-rattler==0.30.0",)),
+    "render": Group(
+        programs=("kustomize", "helm"),
+        conda=("kustomize==5.8.1", "kubernetes-helm==4.2.0"),
+    ),
+    "cluster": Group(
+        programs=(
+            "etcd",
+            "etcdctl",
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-scheduler",
+            "kubectl",
+            "flux",
+            "gitea",
+        ),
+        conda=(
+            "etcd==3.4.16",
+            "kubernetes-server==1.34.3",
+            "kubernetes-client==1.34.3",
+            "flux==2.8.8",
+            "gitea==1.25.5",
+        ),
+    ),
+    "lambda": Group(
+        programs=("cargo-lambda", "node"),
+        conda=("nodejs==26.10.0",),
+        pypi=("cargo-lambda==1.9.2",),
+        npm=("fauxqs@2.8.0",),
+    ),
+    "aws": Group(
+        programs=("sam", "moto_server"),
+        pypi=("aws-sam-cli==1.170.0", "moto[server]==5.2.7"),
+    ),
+    "lint": Group(programs=("ruff", "mypy"), pypi=("ruff==0.17.8", "mypy==2.5.0")),
+}
+
+# Runs under the `rattler` group's Python, so that this script needs only the standard library.
+CONDA_INSTALL = """
+import asyncio, sys, rattler
+async def main(prefix, cache, *specs):
+    records = await rattler.solve(
+        ["conda-forge"],
+        specs,
+        gateway=rattler.Gateway(cache_dir=cache),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+def run(*command: str | Path, env: dict[str, str] | None = None) -> None:
+    subprocess.run(command, check=True, stdout=sys.stderr, env=env)
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    with (TOOLS / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def is_installed(name: str) -> bool:
+    group, stamp = GROUPS[name], TOOLS / name / "installed"
+    return (
+        stamp.exists()
+        and stamp.read_text() == repr(group)
+        and all((TOOLS / "bin" / program).exists() for program in group.programs)
+    )
+
+
+def install_packages(group: Group, home: Path) -> None:
+    if group.conda:
+        ensure("rattler")
+        python = TOOLS / "rattler/venv/bin/python"
+        run(python, "-c", CONDA_INSTALL, home / "conda", home / "cache", *group.conda)
+        shutil.rmtree(home / "cache")
+    if group.pypi:
+        run(sys.executable, "-m", "venv", home / "venv")
+        pip = home / "venv/bin/pip"
+        run(pip, "install", "--quiet", "--disable-pip-version-check", *group.pypi)
+    if group.npm:
+        path = f"{home / 'conda/bin'}{os.pathsep}{os.environ['PATH']}"
+        quiet = ("--silent", "--no-audit", "--no-fund", "--ignore-scripts")
+        npm = home / "conda/bin/npm"
+        run(npm, "install", "--prefix", home, *quiet, *group.npm, env={**os.environ, "PATH": path})
+
+
+def link_programs(group: Group, home: Path) -> None:
+    for program in group.programs:
+        (installed,) = home.glob(f"*/bin/{program}")
+        link = TOOLS / "bin" / program
+        link.unlink(missing_ok=True)
+        link.symlink_to(".." / installed.relative_to(TOOLS))
+
+
+def ensure(name: str) -> None:
+    (TOOLS / "bin").mkdir(parents=True, exist_ok=True)
+    with locked(name):
+        if is_installed(name):
+            return
+        group, home = GROUPS[name], TOOLS / name
+        print("Installing", ", ".join(group.conda + group.pypi + group.npm), file=sys.stderr)
+        shutil.rmtree(home, ignore_errors=True)
+        home.mkdir()
+        install_packages(group, home)
+        link_programs(group, home)
+        # Written last, so that an interrupted install starts again.
+        (home / "installed").write_text(repr(group))
+
+
+def group_of(wanted: str) -> str:
+    for name, group in GROUPS.items():
+        if wanted == name or wanted in group.programs:
+            return name
+    sys.exit(f"tools.py: no group or program is named {wanted}; groups: {', '.join(GROUPS)}")
+
+
+def main(wanted: list[str]) -> None:
+    if not wanted:
+        sys.exit(__doc__)
+    for name in map(group_of, wanted):
+        try:
+            ensure(name)
+        except subprocess.CalledProcessError:
+            sys.exit(f"tools.py: could not install the {name} group; the cause is printed above")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
