@@ -21,7 +21,7 @@ KEEP :=
 TEST_THREADS ?= 8
 PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
 
-.PHONY: demo test lint
+.PHONY: demo test lint crds
 
 demo:
 	$(if $(filter embedded lambda,$(HOST)),,$(error HOST must be embedded or lambda))
@@ -41,3 +41,6 @@ lint:
 	$(BIN)/ruff check $(PYTHON_FILES)
 	$(BIN)/ruff format --check $(PYTHON_FILES)
 	$(BIN)/mypy --strict $(PYTHON_FILES)
+
+crds:
+	cargo run --quiet -p stanch-api --example write-crds

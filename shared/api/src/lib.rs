@@ -1,1 +1,40 @@
 //! Stanch's custom resources, queue messages and routing.
+//!
+//! Doc comments on resource fields become the descriptions that `kubectl explain` prints.
+#![allow(
+    clippy::duplicated_attributes,
+    reason = "it misreads kube's printcolumn lists"
+)]
+
+mod action;
+mod condition;
+pub mod crds;
+mod duration;
+mod incident;
+mod investigation_policy;
+mod managed;
+mod message;
+pub mod names;
+mod object_ref;
+mod policy;
+mod quantity;
+mod request;
+mod request_status;
+mod schema;
+mod settings;
+mod wake;
+
+pub use action::*;
+pub use condition::*;
+pub use duration::*;
+pub use incident::*;
+pub use investigation_policy::*;
+pub use managed::*;
+pub use message::*;
+pub use object_ref::*;
+pub use policy::*;
+pub use quantity::*;
+pub use request::*;
+pub use request_status::*;
+pub use settings::*;
+pub use wake::*;

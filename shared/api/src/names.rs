@@ -1,0 +1,50 @@
+//! The fixed names that Stanch puts on objects and branches.
+
+pub const GROUP: &str = "stanch.dev";
+pub const API_VERSION: &str = "stanch.dev/v1alpha1";
+pub const SYSTEM_NAMESPACE: &str = "stanch-system";
+/// The name of the one RemediationSettings, and of the policies that apply where none is named.
+pub const DEFAULT: &str = "default";
+pub const BRANCH_PREFIX: &str = "stanch/";
+
+/// Set to "true" on a RemediationRequest to cancel it.
+pub const CANCEL_ANNOTATION: &str = "stanch.dev/cancel";
+/// Holds a deleted RemediationRequest until its pull request is closed.
+pub const CLOSE_FINALIZER: &str = "stanch.dev/close-pull-request";
+
+/// The lower-case hexadecimal SHA-256 of `bytes`.
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
+}
+
+/// A DNS label of `stem`, cut to fit, and `suffix`, which is what makes it unique.
+pub fn dns_label(stem: &str, suffix: &str) -> String {
+    let stem: String = stem
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '-'
+            }
+        })
+        .take(62usize.saturating_sub(suffix.len()))
+        .collect();
+    let label = format!("{}-{suffix}", stem.trim_end_matches('-'));
+    label.trim_start_matches('-').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_stem_is_cut_and_the_suffix_kept() {
+        assert_eq!(dns_label("API.v2", "1a2b"), "api-v2-1a2b");
+        let label = dns_label(&"checkout-".repeat(20), "1a2b3c4d");
+        assert!(
+            label.len() <= 63 && label.ends_with("checkout-1a2b3c4d"),
+            "{label}"
+        );
+    }
+}

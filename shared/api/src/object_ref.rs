@@ -1,0 +1,74 @@
+//! References from Stanch's resources to other objects.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::schema;
+
+/// One Kubernetes object. With a UID, another object of the same name is never taken for it.
+#[skip_serializing_none]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRef {
+    /// The object's API version, such as apps/v1.
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?v[0-9]+((alpha|beta)[0-9]+)?$")
+    )]
+    pub api_version: String,
+    /// The object's kind.
+    #[schemars(length(min = 1, max = 63), pattern("^[A-Z][A-Za-z0-9]*$"))]
+    pub kind: String,
+    /// The object's namespace. Left out for a cluster-scoped object.
+    #[serde(default)]
+    #[schemars(with = "Option<schema::Name>")]
+    pub namespace: Option<String>,
+    /// The object's name.
+    #[schemars(with = "schema::Subdomain")]
+    pub name: String,
+    /// The object's UID.
+    #[serde(default)]
+    #[schemars(with = "Option<schema::Uid>")]
+    pub uid: Option<String>,
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+/// An Incident in the same namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct IncidentRef {
+    /// The Incident's name.
+    #[schemars(with = "schema::Subdomain")]
+    pub name: String,
+    /// The Incident's UID.
+    #[schemars(with = "schema::Uid")]
+    pub uid: String,
+}
+
+/// One key of a Secret in the stanch-system namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretKeyRef {
+    /// The Secret's name.
+    #[schemars(with = "schema::Subdomain")]
+    pub name: String,
+    /// The key that holds the value.
+    #[serde(default = "default_key")]
+    #[schemars(length(min = 1, max = 253), pattern("^[A-Za-z0-9_.-]+$"))]
+    pub key: String,
+}
+
+fn default_key() -> String {
+    "token".to_owned()
+}

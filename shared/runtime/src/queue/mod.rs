@@ -1,0 +1,21 @@
+//! One FIFO queue for each function: in SQS, or in memory for the one-process host.
+
+mod memory;
+mod sqs;
+
+pub use memory::MemoryQueues;
+pub use sqs::{QUEUE_URL_PREFIX, SqsQueues};
+use stanch_api::{Function, Message};
+
+#[async_trait::async_trait]
+pub trait Queues: Send + Sync {
+    /// Sends what it can, and hands back the rest for the caller to send again.
+    async fn send(&self, to: Function, messages: Vec<Message>) -> Result<(), Unsent>;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} messages were not sent: {cause}", messages.len())]
+pub struct Unsent {
+    pub messages: Vec<Message>,
+    pub cause: String,
+}
