@@ -245,6 +245,27 @@ spec:
                 - cause
                 - nextStep
                 type: object
+              investigator:
+                description: The investigator that is at work. Another takes over if its heartbeat stops.
+                properties:
+                  attempt:
+                    description: How many investigators have claimed this dispatch, itself included.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  heartbeatAt:
+                    description: When it last showed that it is alive.
+                    format: date-time
+                    type: string
+                  id:
+                    description: Tells this investigator from any other.
+                    maxLength: 64
+                    type: string
+                required:
+                - attempt
+                - heartbeatAt
+                - id
+                type: object
               lastAnalysisTime:
                 description: When the last investigation ended. The cooldown counts from here.
                 format: date-time

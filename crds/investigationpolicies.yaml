@@ -75,6 +75,22 @@ spec:
                 maximum: 20
                 minimum: 1
                 type: integer
+              maxTokensPerDay:
+                default: 1000000
+                description: >-
+                  The most model tokens that the investigations under this policy may use in one
+                  UTC day.
+                format: int64
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              maxTokensPerInvestigation:
+                default: 40000
+                description: The most model tokens, in and out, that one investigation may use.
+                format: int64
+                maximum: 1000000
+                minimum: 2000
+                type: integer
               minSeverityForInvestigation:
                 default: Medium
                 description: Incidents below this severity are Suppressed.

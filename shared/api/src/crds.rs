@@ -8,6 +8,7 @@ pub fn all() -> Vec<Value> {
     vec![
         crd::<crate::Incident>(None),
         crd::<crate::InvestigationPolicy>(None),
+        crd::<crate::LLMEndpoint>(None),
         crd::<crate::RemediationPolicy>(Some((
             "size(self.metadata.name) <= 63",
             "name must be at most 63 characters",

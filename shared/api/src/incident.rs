@@ -223,6 +223,8 @@ pub struct IncidentStatus {
     pub count: Option<u64>,
     /// When the incident was last handed to the investigator.
     pub dispatched_at: Option<Time>,
+    /// The investigator that is at work. Another takes over if its heartbeat stops.
+    pub investigator: Option<Investigator>,
     /// When the last investigation ended. The cooldown counts from here.
     pub last_analysis_time: Option<Time>,
     /// What the last investigation concluded.
@@ -249,6 +251,18 @@ pub struct IncidentStatus {
 
 /// The most entries that `analysisRecords` and `remediationRequests` keep.
 pub const MAX_INCIDENT_REFERENCES: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Investigator {
+    /// Tells this investigator from any other.
+    #[schemars(length(max = 64))]
+    pub id: String,
+    /// When it last showed that it is alive.
+    pub heartbeat_at: Time,
+    /// How many investigators have claimed this dispatch, itself included.
+    pub attempt: u32,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -7,11 +7,13 @@
 )]
 
 mod action;
+mod analysis;
 mod condition;
 pub mod crds;
 mod duration;
 mod incident;
 mod investigation_policy;
+mod llm_endpoint;
 mod managed;
 mod message;
 pub mod names;
@@ -25,10 +27,12 @@ mod settings;
 mod wake;
 
 pub use action::*;
+pub use analysis::*;
 pub use condition::*;
 pub use duration::*;
 pub use incident::*;
 pub use investigation_policy::*;
+pub use llm_endpoint::*;
 pub use managed::*;
 pub use message::*;
 pub use object_ref::*;

@@ -75,8 +75,11 @@ fn default_concurrency() -> u32 {
     1
 }
 
+/// Also applies where there is no RemediationSettings.
+pub const DEFAULT_ANALYSES_PER_DAY: u32 = 100;
+
 fn default_analyses() -> u32 {
-    100
+    DEFAULT_ANALYSES_PER_DAY
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,1 +1,4 @@
 //! Stanch's decisions, free of I/O.
+
+pub mod budget;
+pub mod rules;
