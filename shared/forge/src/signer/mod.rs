@@ -1,0 +1,14 @@
+//! RS256 signatures from a key that never leaves its vault. One is needed about once an hour.
+
+mod aws;
+mod azure;
+
+use crate::{Cloud, Result, Signer};
+
+pub async fn sign(signer: &Signer, cloud: &Cloud, message: &[u8]) -> Result<Vec<u8>> {
+    // Boxed, or every call to a host would carry the AWS clients' large futures.
+    match signer {
+        Signer::AwsKms { key_id } => Box::pin(aws::sign(cloud, key_id, message)).await,
+        Signer::AzureKeyVault { key_id } => Box::pin(azure::sign(cloud, key_id, message)).await,
+    }
+}
