@@ -85,11 +85,11 @@ spec:
                 minimum: 0
                 type: integer
               maxTokensPerInvestigation:
-                default: 40000
+                default: 60000
                 description: The most model tokens, in and out, that one investigation may use.
                 format: int64
                 maximum: 1000000
-                minimum: 2000
+                minimum: 8000
                 type: integer
               minSeverityForInvestigation:
                 default: Medium

@@ -134,6 +134,11 @@ spec:
               capabilities:
                 description: What the model was seen to accept.
                 properties:
+                  maxCompletionTokens:
+                    description: >-
+                      It wants the limit on a reply as `max_completion_tokens`, as OpenAI's reasoning
+                      models do.
+                    type: boolean
                   structuredOutput:
                     description: It accepts a JSON schema for its answer.
                     type: boolean
@@ -141,6 +146,7 @@ spec:
                     description: It can call tools.
                     type: boolean
                 required:
+                - maxCompletionTokens
                 - structuredOutput
                 - tools
                 type: object

@@ -48,7 +48,7 @@ pub struct InvestigationPolicySpec {
     #[schemars(with = "Option<schema::Subdomain>")]
     pub llm_endpoint_ref: Option<String>,
     /// The most model tokens, in and out, that one investigation may use.
-    #[schemars(range(min = 2000, max = 1_000_000))]
+    #[schemars(range(min = 8000, max = 1_000_000))]
     pub max_tokens_per_investigation: u64,
     /// The most model tokens that the investigations under this policy may use in one UTC day.
     #[schemars(range(min = 0, max = 1_000_000_000))]
@@ -79,7 +79,7 @@ impl Default for InvestigationPolicySpec {
             on_sensitive_data_active: OnSensitiveData::ManualReviewOnly,
             rules: Rules::Enabled,
             llm_endpoint_ref: None,
-            max_tokens_per_investigation: 40_000,
+            max_tokens_per_investigation: 60_000,
             max_tokens_per_day: 1_000_000,
             cooldown: Duration::minutes(30),
             auto_resolve: true,

@@ -161,4 +161,6 @@ pub struct Capabilities {
     pub tools: bool,
     /// It accepts a JSON schema for its answer.
     pub structured_output: bool,
+    /// It wants the limit on a reply as `max_completion_tokens`, as OpenAI's reasoning models do.
+    pub max_completion_tokens: bool,
 }
