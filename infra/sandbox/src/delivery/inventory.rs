@@ -1,0 +1,91 @@
+//! Flux's record of what it applied, for pruning and health checks.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::cluster::objects::{Objects, reference};
+use crate::{items, text};
+
+/// The API group, which is empty for the core one, and the version.
+pub fn group_and_version(object: &Value) -> (&str, &str) {
+    let api_version = text(object, "/apiVersion");
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+pub fn of(applied: &[Value]) -> Value {
+    let entry = |object: &Value| {
+        let (group, version) = group_and_version(object);
+        let (namespace, kind) = (text(object, "/metadata/namespace"), text(object, "/kind"));
+        let name = text(object, "/metadata/name").replace(':', "__");
+        json!({"id": format!("{namespace}_{name}_{group}_{kind}"), "v": version})
+    };
+    json!({"entries": applied.iter().map(entry).collect::<Vec<_>>()})
+}
+
+pub fn references(inventory: &Value) -> Vec<Value> {
+    let parse = |entry: &Value| {
+        let (namespace, rest) = text(entry, "/id").split_once('_')?;
+        let (rest, kind) = rest.rsplit_once('_')?;
+        let (name, group) = rest.rsplit_once('_')?;
+        let version = format!("{group}/{}", text(entry, "/v"));
+        Some(reference(
+            version.trim_start_matches('/'),
+            kind,
+            namespace,
+            &name.replace("__", ":"),
+        ))
+    };
+    items(inventory, "/entries")
+        .iter()
+        .filter_map(parse)
+        .collect()
+}
+
+/// Deletes what `old` lists and `new` does not.
+pub async fn prune(objects: &Objects, old: &Value, new: &Value) -> Result<()> {
+    let is_gone = |old: &&Value| {
+        items(new, "/entries")
+            .iter()
+            .all(|new| new["id"] != old["id"])
+    };
+    let gone: Vec<_> = items(old, "/entries").iter().filter(is_gone).collect();
+    for object in references(&json!({"entries": gone})) {
+        objects.delete(&object).await?;
+    }
+    Ok(())
+}
+
+/// `KIND/NAMESPACE/NAME` of each of these workloads whose rollout is not complete.
+pub async fn unready(objects: &Objects, references: &[Value]) -> Result<Vec<String>> {
+    let mut unready = Vec::new();
+    for reference in references {
+        let kind = text(reference, "/kind");
+        let (wanted, reached): (_, &[_]) = match kind {
+            "Deployment" | "StatefulSet" => (
+                "/spec/replicas",
+                &["replicas", "updatedReplicas", "availableReplicas"],
+            ),
+            "DaemonSet" => (
+                "/status/desiredNumberScheduled",
+                &["updatedNumberScheduled", "numberAvailable"],
+            ),
+            _ => continue,
+        };
+        let live = objects.get(reference).await?.unwrap_or_default();
+        let count = |pointer: &str| live.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
+        let is_complete = !live.is_null()
+            && count("/status/observedGeneration") == count("/metadata/generation")
+            && reached
+                .iter()
+                .all(|field| count(&format!("/status/{field}")) == count(wanted));
+        if !is_complete {
+            let metadata = &reference["metadata"];
+            unready.push(format!(
+                "{kind}/{}/{}",
+                text(metadata, "/namespace"),
+                text(metadata, "/name")
+            ));
+        }
+    }
+    Ok(unready)
+}

@@ -1,0 +1,194 @@
+//! Flux's Kustomization, built by Flux's own CLI.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use jiff::SignedDuration;
+use serde_json::{Map, Value, json};
+
+use super::controller::{Controller, Ready, text_or, version_of};
+use super::inventory;
+use super::source::Artifact;
+use crate::cluster::objects::{documents, reference};
+use crate::process::{run, tool_command};
+use crate::{items, scratch, sha256, text};
+
+pub async fn reconcile(controller: &mut Controller, object: &Value, artifact: Option<&Artifact>) {
+    let revision = artifact.map_or("", |artifact| &artifact.revision);
+    if !controller
+        .memo(object)
+        .is_due(format!("{} {revision}", version_of(object)))
+    {
+        return;
+    }
+    let Some(artifact) = artifact else {
+        // No warning: when both are created together, the source is only a moment behind.
+        let message = "Source artifact not found".into();
+        let waiting = Ready {
+            status: "Unknown",
+            reason: "Progressing",
+            message,
+        };
+        return controller.report(object, json!({}), waiting).await;
+    };
+    let mut status = json!({"lastAttemptedRevision": revision});
+    let ready = match deliver(controller, object, artifact, &mut status).await {
+        Ok(()) => {
+            status["lastAppliedRevision"] = revision.into();
+            Ready::yes(
+                "ReconciliationSucceeded",
+                format!("Applied revision: {revision}"),
+            )
+        }
+        Err(not_ready) => not_ready,
+    };
+    controller.report(object, status, ready).await;
+    if !items(object, "/spec/postBuild/substituteFrom").is_empty() {
+        controller.memo(object).retry();
+    }
+}
+
+async fn deliver(
+    controller: &mut Controller,
+    object: &Value,
+    artifact: &Artifact,
+    status: &mut Value,
+) -> Result<(), Ready> {
+    let unbuilt = |error| Ready::no("BuildFailed", &error);
+    let failed = |error| Ready::no("ReconciliationFailed", &error);
+    let standalone = with_variables(controller, object).await.map_err(unbuilt)?;
+    let digest = sha256(&format!(
+        "{} {} {standalone}",
+        version_of(object),
+        artifact.revision
+    ));
+    let mut inventory = controller.memo(object).status["inventory"].clone();
+    if !controller.memo(object).has_applied(&digest) {
+        let built = build(&standalone, artifact).await.map_err(unbuilt)?;
+        let objects = &controller.objects;
+        let applied = objects
+            .apply_all(built, "default", "kustomize-controller")
+            .await
+            .map_err(failed)?;
+        let previous = std::mem::replace(&mut inventory, inventory::of(&applied));
+        if object["spec"]["prune"] == true {
+            inventory::prune(objects, &previous, &inventory)
+                .await
+                .map_err(failed)?;
+        }
+        status["inventory"] = inventory.clone();
+        controller.memo(object).applied = Some((digest, Instant::now()));
+    }
+    check_health(controller, object, &inventory, &artifact.revision).await
+}
+
+/// The object with `substituteFrom` resolved, which `flux build --dry-run` would skip.
+async fn with_variables(controller: &Controller, object: &Value) -> Result<Value> {
+    let namespace = text(object, "/metadata/namespace");
+    let mut standalone = reference(
+        text(object, "/apiVersion"),
+        "Kustomization",
+        namespace,
+        text(object, "/metadata/name"),
+    );
+    standalone["spec"] = object["spec"].clone();
+    if let Some(post_build) = object["spec"].get("postBuild") {
+        let mut variables = Map::new();
+        for from in items(post_build, "/substituteFrom") {
+            let data = controller
+                .referenced_data(namespace, from)
+                .await?
+                .unwrap_or_default();
+            variables.extend(data.as_object().cloned().unwrap_or_default());
+        }
+        variables.extend(
+            post_build["substitute"]
+                .as_object()
+                .cloned()
+                .unwrap_or_default(),
+        );
+        standalone["spec"]["postBuild"] = json!({"substitute": variables});
+    }
+    Ok(standalone)
+}
+
+async fn build(object: &Value, artifact: &Artifact) -> Result<Vec<Value>> {
+    let checkout = artifact.commit.check_out().await?;
+    let dir = scratch::dir("kustomization")?;
+    let file = dir.path().join("object.yaml");
+    std::fs::write(&file, object.to_string())?;
+    let mut flux = tool_command("flux")?;
+    flux.current_dir(checkout.path(""))
+        .args([
+            "build",
+            "kustomization",
+            text(object, "/metadata/name"),
+            "--dry-run",
+        ])
+        .args(["--namespace", text(object, "/metadata/namespace")])
+        .args(["--path", &format!("./{}", text(object, "/spec/path"))])
+        .arg("--kustomization-file")
+        .arg(file);
+    // The checkout's name is new each time, and would make each failure look like another.
+    let root = checkout.path("").to_string_lossy().into_owned();
+    documents(
+        &run(flux)
+            .await
+            .map_err(|error| anyhow!(error.to_string().replace(&root, "./")))?,
+    )
+}
+
+async fn check_health(
+    controller: &mut Controller,
+    object: &Value,
+    inventory: &Value,
+    revision: &str,
+) -> Result<(), Ready> {
+    let failed = |error| Ready::no("HealthCheckFailed", &error);
+    let checked = if object["spec"]["wait"] == true {
+        inventory::references(inventory)
+    } else {
+        let named = |it| {
+            reference(
+                "apps/v1",
+                text(it, "/kind"),
+                text(it, "/namespace"),
+                text(it, "/name"),
+            )
+        };
+        items(object, "/spec/healthChecks")
+            .iter()
+            .map(named)
+            .collect()
+    };
+    let unready = inventory::unready(&controller.objects, &checked)
+        .await
+        .map_err(failed)?;
+    if unready.is_empty() {
+        return Ok(());
+    }
+    let limit = text_or(object, "/spec/timeout", text(object, "/spec/interval"));
+    let timeout: SignedDuration = limit.parse().context("invalid timeout").map_err(failed)?;
+    let since = controller
+        .memo(object)
+        .applied
+        .as_ref()
+        .map(|applied| applied.1);
+    if since.is_some_and(|since| since.elapsed() < timeout.unsigned_abs()) {
+        let message =
+            format!("Running health checks for revision {revision} with a timeout of {limit}");
+        return Err(Ready {
+            status: "Unknown",
+            reason: "Progressing",
+            message,
+        });
+    }
+    let waiting: Vec<_> = unready
+        .iter()
+        .map(|name| format!("{name} status: 'InProgress'"))
+        .collect();
+    Err(failed(anyhow!(
+        "health check failed after {limit}: timeout waiting for: [{}]",
+        waiting.join(", ")
+    )))
+}

@@ -1,0 +1,47 @@
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use stanch_sandbox::lambda::Queues;
+use stanch_sandbox::{eventually, scratch};
+
+const AS_VICTIM: &str = "STANCH_SANDBOX_VICTIM";
+
+#[tokio::test]
+async fn a_killed_process_leaves_no_child_and_no_folder() -> Result<()> {
+    if std::env::var_os(AS_VICTIM).is_some() {
+        let (queues, dir) = (Queues::start().await?, scratch::dir("victim")?);
+        println!("\nstarted {} {}", queues.sqs.endpoint, dir.path().display());
+        std::io::stdin().read_to_end(&mut Vec::new())?;
+        return Ok(());
+    }
+    let mut victim = Command::new(std::env::current_exe()?)
+        .args([
+            "a_killed_process_leaves_no_child_and_no_folder",
+            "--nocapture",
+        ])
+        .env(AS_VICTIM, "1")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let mut lines = BufReader::new(victim.stdout.take().context("no output")?).lines();
+    let line = lines.find_map(|line| Some(line.ok()?.strip_prefix("started http://")?.to_owned()));
+    let line = line.context("the victim did not start")?;
+    let (address, dir) = line.split_once(' ').context("no folder")?;
+    let root = Path::new(dir).parent().context("no parent")?;
+    assert!(root.exists() && std::net::TcpStream::connect(address).is_ok());
+
+    victim.kill()?;
+    victim.wait()?;
+
+    eventually("all is gone", || async {
+        ensure!(
+            std::net::TcpStream::connect(address).is_err(),
+            "the child still listens"
+        );
+        ensure!(!root.exists(), "the folder is still there");
+        Ok(())
+    })
+    .await
+}
