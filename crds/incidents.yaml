@@ -274,6 +274,51 @@ spec:
                 description: When the latest symptom was seen.
                 format: date-time
                 type: string
+              notifications:
+                description: What each NotificationChannel has been told.
+                items:
+                  description: What one NotificationChannel has been told of an incident.
+                  properties:
+                    channel:
+                      description: The channel's name.
+                      type: string
+                    dueAt:
+                      description: When that message goes, unless further news comes first.
+                      format: date-time
+                      type: string
+                    owedSince:
+                      description: Since when it is owed a message.
+                      format: date-time
+                      type: string
+                    thread:
+                      description: The open alert or issue that covers the incident.
+                      properties:
+                        key:
+                          description: PagerDuty's dedup key, or the marker in the issue's body.
+                          type: string
+                        shared:
+                          default: false
+                          description: >-
+                            Whether a digest opened it, so that it stays open until all of its incidents
+                            are resolved.
+                          type: boolean
+                        since:
+                          description: A time before which it did not exist.
+                          format: date-time
+                          type: string
+                      required:
+                      - key
+                      - since
+                      type: object
+                    told:
+                      description: The news that it has had, oldest first. Each begins with the phase.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - channel
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -298,6 +343,68 @@ spec:
                 - Resolved
                 - PostMortemed
                 type: string
+              reinvestigations:
+                description: >-
+                  How often new signals have had it investigated again. Each time doubles the
+                  cooldown.
+                format: int64
+                minimum: 0
+                type: integer
+              remediation:
+                description: The request that is under way, or else the last to finish.
+                properties:
+                  change:
+                    description: The change that it makes.
+                    type: string
+                  isRevert:
+                    default: false
+                    description: Whether it undoes an earlier request.
+                    type: boolean
+                  message:
+                    description: Why, for people.
+                    type: string
+                  name:
+                    description: The request's name.
+                    type: string
+                  phase:
+                    description: Its phase when it last had news.
+                    enum:
+                    - Pending
+                    - PolicyChecked
+                    - PRCreated
+                    - AwaitingApproval
+                    - AutoMergeQueued
+                    - Merged
+                    - WaitingForDelivery
+                    - Verifying
+                    - Succeeded
+                    - Denied
+                    - Failed
+                    - Expired
+                    - Cancelled
+                    - Superseded
+                    - NeedsIntervention
+                    type: string
+                  pullRequestURL:
+                    description: Its pull request.
+                    type: string
+                  reason:
+                    description: Why, as one CamelCase word.
+                    type: string
+                  reminded:
+                    default: false
+                    description: Whether reviewers have been reminded.
+                    type: boolean
+                  since:
+                    description: When it entered that phase.
+                    format: date-time
+                    type: string
+                required:
+                - change
+                - name
+                - phase
+                - since
+                type: object
               remediationRequests:
                 description: The newest requests made for this incident, oldest first.
                 items:
@@ -308,6 +415,10 @@ spec:
                 maxItems: 20
                 type: array
                 x-kubernetes-list-type: atomic
+              resolvedAt:
+                description: When the incident was resolved. Retention counts from here.
+                format: date-time
+                type: string
               severity:
                 description: How bad it is. It never falls.
                 enum:
@@ -317,6 +428,32 @@ spec:
                 - Critical
                 - null
                 type: string
+              timeline:
+                description: The newest things that happened, oldest first.
+                items:
+                  properties:
+                    at:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What happened, for people.
+                      maxLength: 1024
+                      type: string
+                    reason:
+                      description: "What happened, as one CamelCase word: the new phase, where it changed."
+                      maxLength: 128
+                      type: string
+                  required:
+                  - at
+                  - message
+                  - reason
+                  type: object
+                maxItems: 32
+                type: array
+              unsent:
+                description: Whether any channel is owed a message.
+                type: boolean
               verdict:
                 description: How the incident ended. Writing one resolves it.
                 properties:
@@ -383,6 +520,8 @@ spec:
         required:
         - spec
         type: object
+    selectableFields:
+    - jsonPath: .status.unsent
     served: true
     storage: true
     subresources:

@@ -9,6 +9,8 @@ pub fn all() -> Vec<Value> {
         crd::<crate::Incident>(None),
         crd::<crate::InvestigationPolicy>(None),
         crd::<crate::LLMEndpoint>(None),
+        crd::<crate::NotificationChannel>(None),
+        crd::<crate::Silence>(None),
         crd::<crate::RemediationPolicy>(Some((
             "size(self.metadata.name) <= 63",
             "name must be at most 63 characters",

@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use stanch_redact::Redacted;
 
 use crate::{
-    Conditions, ObjectRef, WakeAt,
+    Conditions, Notification, ObjectRef, RemediationSummary, TimelineEntry, WakeAt,
     managed::{display_as_debug, managed},
     schema,
 };
@@ -23,6 +23,7 @@ use crate::{
     namespaced,
     status = "IncidentStatus",
     category = "stanch",
+    selectable = ".status.unsent",
     doc = "One fault of one workload, however often its symptoms repeat.",
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Severity", type_ = "string", json_path = ".status.severity"),
@@ -241,6 +242,22 @@ pub struct IncidentStatus {
     pub remediation_requests: Vec<String>,
     /// How the incident ended. Writing one resolves it.
     pub verdict: Option<Verdict>,
+    /// When the incident was resolved. Retention counts from here.
+    pub resolved_at: Option<Time>,
+    /// How often new signals have had it investigated again. Each time doubles the cooldown.
+    pub reinvestigations: Option<u32>,
+    /// The request that is under way, or else the last to finish.
+    pub remediation: Option<RemediationSummary>,
+    /// The newest things that happened, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub timeline: Vec<TimelineEntry>,
+    /// What each NotificationChannel has been told.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notifications: Vec<Notification>,
+    /// Whether any channel is owed a message.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unsent: bool,
     /// Why the incident is in this phase.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,

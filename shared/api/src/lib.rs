@@ -8,10 +8,12 @@
 
 mod action;
 mod analysis;
+mod channel;
 mod condition;
 pub mod crds;
 mod duration;
 mod incident;
+mod incident_progress;
 mod investigation_policy;
 mod llm_endpoint;
 mod managed;
@@ -24,13 +26,16 @@ mod request;
 mod request_status;
 mod schema;
 mod settings;
+mod silence;
 mod wake;
 
 pub use action::*;
 pub use analysis::*;
+pub use channel::*;
 pub use condition::*;
 pub use duration::*;
 pub use incident::*;
+pub use incident_progress::*;
 pub use investigation_policy::*;
 pub use llm_endpoint::*;
 pub use managed::*;
@@ -41,4 +46,5 @@ pub use quantity::*;
 pub use request::*;
 pub use request_status::*;
 pub use settings::*;
+pub use silence::*;
 pub use wake::*;

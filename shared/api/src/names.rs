@@ -9,6 +9,10 @@ pub const BRANCH_PREFIX: &str = "stanch/";
 
 /// Set to "true" on a RemediationRequest to cancel it.
 pub const CANCEL_ANNOTATION: &str = "stanch.dev/cancel";
+/// Set to "true" on an Incident to take it out of Stanch's hands.
+pub const HOLD_ANNOTATION: &str = "stanch.dev/hold";
+/// Set to "true" on an Incident to have it investigated again.
+pub const REINVESTIGATE_ANNOTATION: &str = "stanch.dev/reinvestigate";
 /// Holds a deleted RemediationRequest until its pull request is closed.
 pub const CLOSE_FINALIZER: &str = "stanch.dev/close-pull-request";
 

@@ -12,6 +12,7 @@ pub mod lambda;
 pub mod logging;
 pub mod queue;
 mod secret;
+mod silence;
 mod status;
 
 pub use clock::Clock;

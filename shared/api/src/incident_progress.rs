@@ -1,0 +1,111 @@
+//! The parts of an Incident's status in which `triage` and `notify` keep its story.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use stanch_redact::Redacted;
+
+use crate::{Incident, RemediationPhase, names};
+
+/// The condition types of an Incident.
+pub mod incident_condition {
+    pub const DETECTED: &str = "Detected";
+    pub const BUDGET_AVAILABLE: &str = "BudgetAvailable";
+    pub const NO_LLM_ENDPOINT: &str = "NoLLMEndpoint";
+    pub const LLM_ENDPOINT_UNAVAILABLE: &str = "LLMEndpointUnavailable";
+    pub const SENSITIVE_DATA_BLOCKING: &str = "SensitiveDataBlocking";
+    pub const VERDICT_RECEIVED: &str = "VerdictReceived";
+    pub const BUDGET_EXCEEDED: &str = "BudgetExceeded";
+    pub const REINVESTIGATED: &str = "Reinvestigated";
+    pub const HELD: &str = "Held";
+    pub const SILENCED: &str = "Silenced";
+    pub const QUIET: &str = "Quiet";
+}
+
+/// The most entries that `timeline` keeps.
+pub const MAX_TIMELINE: usize = 32;
+/// The most news that is remembered for one channel.
+pub const MAX_TOLD: usize = 32;
+
+impl Incident {
+    /// Whether a person has taken the incident out of Stanch's hands.
+    pub fn is_held(&self) -> bool {
+        self.is_marked(names::HOLD_ANNOTATION)
+    }
+
+    pub fn is_marked(&self, annotation: &str) -> bool {
+        let value = self.annotations().get(annotation);
+        value.is_some_and(|value| value == "true")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TimelineEntry {
+    /// When it happened.
+    pub at: Time,
+    /// What happened, as one CamelCase word: the new phase, where it changed.
+    #[schemars(length(max = 128))]
+    pub reason: String,
+    /// What happened, for people.
+    #[schemars(length(max = 1024))]
+    pub message: Redacted,
+}
+
+/// A copy of what a person needs to know of a RemediationRequest.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RemediationSummary {
+    /// The request's name.
+    pub name: String,
+    /// The change that it makes.
+    pub change: Redacted,
+    /// Whether it undoes an earlier request.
+    #[serde(default)]
+    pub is_revert: bool,
+    /// Its phase when it last had news.
+    pub phase: RemediationPhase,
+    /// When it entered that phase.
+    pub since: Time,
+    /// Why, as one CamelCase word.
+    pub reason: Option<String>,
+    /// Why, for people.
+    pub message: Option<Redacted>,
+    /// Its pull request.
+    #[serde(rename = "pullRequestURL")]
+    pub pull_request_url: Option<String>,
+    /// Whether reviewers have been reminded.
+    #[serde(default)]
+    pub reminded: bool,
+}
+
+/// What one NotificationChannel has been told of an incident.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Notification {
+    /// The channel's name.
+    pub channel: String,
+    /// The news that it has had, oldest first. Each begins with the phase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub told: Vec<String>,
+    /// Since when it is owed a message.
+    pub owed_since: Option<Time>,
+    /// When that message goes, unless further news comes first.
+    pub due_at: Option<Time>,
+    /// The open alert or issue that covers the incident.
+    pub thread: Option<Thread>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Thread {
+    /// PagerDuty's dedup key, or the marker in the issue's body.
+    pub key: String,
+    /// A time before which it did not exist.
+    pub since: Time,
+    /// Whether a digest opened it, so that it stays open until all of its incidents are resolved.
+    #[serde(default)]
+    pub shared: bool,
+}
