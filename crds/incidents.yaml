@@ -274,6 +274,16 @@ spec:
                 description: When the latest symptom was seen.
                 format: date-time
                 type: string
+              latestMessage:
+                description: The symptom's latest message, as Kubernetes worded it but without secrets.
+                maxLength: 1024
+                type: string
+              marks:
+                description: >-
+                  How far each source has been counted, so that none counts twice. Only `detect`
+                  reads it.
+                maxLength: 65536
+                type: string
               notifications:
                 description: What each NotificationChannel has been told.
                 items:
@@ -350,6 +360,15 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              relatedSymptoms:
+                description: >-
+                  Other symptoms of the same fault, which would otherwise have been incidents of
+                  their own.
+                items:
+                  maxLength: 320
+                  type: string
+                maxItems: 8
+                type: array
               remediation:
                 description: The request that is under way, or else the last to finish.
                 properties:

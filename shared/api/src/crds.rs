@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 /// Every CRD, ready to apply.
 pub fn all() -> Vec<Value> {
     vec![
+        crd::<crate::DetectionPolicy>(None),
         crd::<crate::Incident>(None),
         crd::<crate::InvestigationPolicy>(None),
         crd::<crate::LLMEndpoint>(None),
         crd::<crate::NotificationChannel>(None),
+        crd::<crate::SREWatch>(None),
+        crd::<crate::SensitiveDataFinding>(None),
         crd::<crate::Silence>(None),
         crd::<crate::RemediationPolicy>(Some((
             "size(self.metadata.name) <= 63",

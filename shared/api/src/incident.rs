@@ -222,6 +222,16 @@ pub struct IncidentStatus {
     pub last_seen: Option<Time>,
     /// How many times the symptom has occurred.
     pub count: Option<u64>,
+    /// The symptom's latest message, as Kubernetes worded it but without secrets.
+    #[schemars(length(max = 1024))]
+    pub latest_message: Option<Redacted>,
+    /// Other symptoms of the same fault, which would otherwise have been incidents of their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), inner(length(max = 320)))]
+    pub related_symptoms: Vec<Redacted>,
+    /// How far each source has been counted, so that none counts twice. Only `detect` reads it.
+    #[schemars(length(max = 65536))]
+    pub marks: Option<String>,
     /// When the incident was last handed to the investigator.
     pub dispatched_at: Option<Time>,
     /// The investigator that is at work. Another takes over if its heartbeat stops.

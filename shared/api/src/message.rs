@@ -3,12 +3,13 @@
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Managed};
+use crate::{Kind, Managed, Signals, names};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Message {
     Look(Look),
+    Signals(Signals),
 }
 
 impl Message {
@@ -16,6 +17,8 @@ impl Message {
     pub fn group(&self) -> String {
         match self {
             Self::Look(look) => look.uid.clone(),
+            // SQS allows a group 128 characters, which a namespace and a name can exceed.
+            Self::Signals(signals) => names::sha256_hex(signals.workload.as_bytes()),
         }
     }
 
@@ -29,6 +32,7 @@ impl Message {
                 ..
             }) => format!("{kind} {namespace}/{name}"),
             Self::Look(Look { kind, name, .. }) => format!("{kind} {name}"),
+            Self::Signals(signals) => format!("signals of {}", signals.workload),
         }
     }
 }

@@ -16,6 +16,25 @@ pub const REINVESTIGATE_ANNOTATION: &str = "stanch.dev/reinvestigate";
 /// Holds a deleted RemediationRequest until its pull request is closed.
 pub const CLOSE_FINALIZER: &str = "stanch.dev/close-pull-request";
 
+/// The ConfigMap in the system namespace in which SREWatches tell the forwarder what to watch.
+pub const WATCHES_CONFIG_MAP: &str = "stanch-watches";
+
+pub const WORKLOAD_LABEL: &str = "stanch.dev/workload";
+pub const WORKLOAD_KIND_LABEL: &str = "stanch.dev/workload-kind";
+pub const SIGNAL_CLASS_LABEL: &str = "stanch.dev/signal-class";
+pub const SEVERITY_LABEL: &str = "stanch.dev/severity";
+pub const FINGERPRINT_LABEL: &str = "stanch.dev/fingerprint";
+pub const WATCH_LABEL: &str = "stanch.dev/srewatch";
+pub const PHASE_LABEL: &str = "stanch.dev/phase";
+pub const FULL_FINGERPRINT_ANNOTATION: &str = "stanch.dev/dedup-full-fingerprint";
+pub const FIRST_DETECTOR_ANNOTATION: &str = "stanch.dev/first-detector";
+
+/// An object's name, cut to fit a label's value.
+pub fn label_value(name: &str) -> String {
+    let start = &name[..name.floor_char_boundary(63)];
+    start.trim_end_matches(['-', '.']).to_owned()
+}
+
 /// The lower-case hexadecimal SHA-256 of `bytes`.
 pub fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::schema;
+use crate::{Labels, names, schema};
 
 /// One Kubernetes object. With a UID, another object of the same name is never taken for it.
 #[skip_serializing_none]
@@ -35,6 +35,26 @@ pub struct ObjectRef {
     #[serde(default)]
     #[schemars(with = "Option<schema::Uid>")]
     pub uid: Option<String>,
+}
+
+impl ObjectRef {
+    /// Whether both have one kind, namespace and name, whatever their UIDs.
+    pub fn has_name_of(&self, other: &Self) -> bool {
+        self.name == other.name && self.kind == other.kind && self.namespace == other.namespace
+    }
+
+    /// The labels that the incidents and findings about this object carry.
+    pub fn workload_labels(&self) -> Labels {
+        Labels::from([
+            (names::WORKLOAD_LABEL.into(), names::label_value(&self.name)),
+            (names::WORKLOAD_KIND_LABEL.into(), self.kind.clone()),
+        ])
+    }
+
+    /// Selects those labels. A namesake in another namespace has them too.
+    pub fn workload_selector(&self) -> String {
+        kube::core::Selector::from_iter(self.workload_labels()).to_string()
+    }
 }
 
 impl fmt::Display for ObjectRef {

@@ -14,9 +14,11 @@ pub mod queue;
 mod secret;
 mod silence;
 mod status;
+mod watches;
 
 pub use clock::Clock;
 pub use cluster::Cluster;
 pub use cluster_error::ClusterError;
 pub use context::{Context, Handler};
 pub use secret::SecretError;
+pub use watches::Governance;
