@@ -8,8 +8,10 @@ pub mod delivery;
 pub mod gitea;
 pub mod keep;
 pub mod lambda;
+mod moto;
 pub mod node;
 pub mod process;
+pub mod proxy;
 pub mod scratch;
 pub mod tls;
 mod tools;
@@ -18,11 +20,13 @@ mod wait;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use cluster::Cluster;
-pub use delivery::Flux;
+pub use delivery::{ArgoCd, Flux};
 pub use gitea::Gitea;
 pub use lambda::LambdaHost;
+pub use moto::Moto;
 pub use node::Node;
 pub use process::Process;
+pub use proxy::Proxy;
 pub use tools::{binary, tool, workspace};
 pub use wait::{eventually, within};
 

@@ -13,6 +13,8 @@ use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher;
 use serde_json::{Value, json};
 
+use super::application::Comparison;
+use super::chart::Chart;
 use super::git::Repositories;
 use crate::cluster::objects::{Objects, reference};
 use crate::{Clock, Task, items, stamp, text};
@@ -79,6 +81,10 @@ pub struct Memo {
     pub status: Value,
     /// What was last applied, as a digest of its inputs, and when.
     pub applied: Option<(String, Instant)>,
+    /// A HelmRelease's.
+    pub chart: Option<Chart>,
+    /// An Application's.
+    pub comparison: Comparison,
 }
 
 impl Memo {
@@ -184,7 +190,9 @@ impl Controller {
             "observedGeneration": generation,
             "lastTransitionTime": unchanged.map_or(&*now, |it| text(it, "/lastTransitionTime")),
         }]);
-        status["observedGeneration"] = generation.clone();
+        if ready.status != "Unknown" {
+            status["observedGeneration"] = generation.clone();
+        }
         if !requested_at(object).is_empty() {
             status["lastHandledReconcileAt"] = requested_at(object).into();
         }
@@ -262,9 +270,9 @@ pub fn text_or<'a>(object: &'a Value, pointer: &str, default: &'a str) -> &'a st
 
 /// A Flux Ready condition.
 pub struct Ready {
-    pub status: &'static str,
-    pub reason: &'static str,
-    pub message: String,
+    status: &'static str,
+    reason: &'static str,
+    message: String,
 }
 
 impl Ready {
@@ -274,6 +282,19 @@ impl Ready {
             reason,
             message,
         }
+    }
+
+    pub fn progressing(message: String) -> Self {
+        Self {
+            status: "Unknown",
+            reason: "Progressing",
+            message,
+        }
+    }
+
+    /// No failure: when both are created together, the source is only a moment behind.
+    pub fn without_source() -> Self {
+        Self::progressing("Source artifact not found".into())
     }
 
     pub fn no(reason: &'static str, error: &anyhow::Error) -> Self {

@@ -52,32 +52,15 @@ pub struct Commit {
     pub sha: String,
 }
 
-/// A commit's files, removed when this is dropped.
-pub struct Checkout {
-    dir: TempDir,
-}
-
-impl Checkout {
-    pub fn path(&self, relative: &str) -> PathBuf {
-        self.dir
-            .path()
-            .join("tree")
-            .join(relative.trim_start_matches('/'))
-    }
-}
-
 impl Commit {
-    pub async fn check_out(&self) -> Result<Checkout> {
-        let checkout = Checkout {
-            dir: scratch::dir("checkout")?,
-        };
-        std::fs::create_dir(checkout.path(""))?;
+    pub async fn check_out(&self) -> Result<TempDir> {
+        let (files, index) = (scratch::dir("checkout")?, scratch::dir("index")?);
         let mut git = git(&self.repository)?;
-        git.env("GIT_INDEX_FILE", checkout.dir.path().join("index"))
-            .env("GIT_WORK_TREE", checkout.path(""));
+        git.env("GIT_INDEX_FILE", index.path().join("index"))
+            .env("GIT_WORK_TREE", files.path());
         git.args(["read-tree", "--reset", "-u", &self.sha]);
         run(git).await?;
-        Ok(checkout)
+        Ok(files)
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::controller::Controller;
 use crate::cluster::objects::{Objects, reference};
 use crate::{items, text};
 
@@ -53,6 +54,29 @@ pub async fn prune(objects: &Objects, old: &Value, new: &Value) -> Result<()> {
         objects.delete(&object).await?;
     }
     Ok(())
+}
+
+pub enum Health {
+    Good,
+    Pending,
+    /// With what [`unready`] lists.
+    TimedOut(Vec<String>),
+}
+
+/// How the workloads stand that were applied for `object`, which gives them `timeout` of real time.
+pub async fn health(
+    controller: &mut Controller,
+    object: &Value,
+    workloads: &[Value],
+    timeout: &str,
+) -> Result<Health> {
+    let unready = unready(&controller.objects, workloads).await?;
+    let timeout = timeout.parse::<jiff::SignedDuration>()?.unsigned_abs();
+    Ok(match &controller.memo(object).applied {
+        _ if unready.is_empty() => Health::Good,
+        Some((_, since)) if since.elapsed() < timeout => Health::Pending,
+        _ => Health::TimedOut(unready),
+    })
 }
 
 /// `KIND/NAMESPACE/NAME` of each of these workloads whose rollout is not complete.

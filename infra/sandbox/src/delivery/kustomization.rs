@@ -2,15 +2,15 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
-use jiff::SignedDuration;
+use anyhow::{Result, anyhow};
 use serde_json::{Map, Value, json};
 
 use super::controller::{Controller, Ready, text_or, version_of};
-use super::inventory;
+use super::inventory::{self, Health};
+use super::render;
 use super::source::Artifact;
-use crate::cluster::objects::{documents, reference};
-use crate::process::{run, tool_command};
+use crate::cluster::objects::reference;
+use crate::process::tool_command;
 use crate::{items, scratch, sha256, text};
 
 pub async fn reconcile(controller: &mut Controller, object: &Value, artifact: Option<&Artifact>) {
@@ -22,14 +22,9 @@ pub async fn reconcile(controller: &mut Controller, object: &Value, artifact: Op
         return;
     }
     let Some(artifact) = artifact else {
-        // No warning: when both are created together, the source is only a moment behind.
-        let message = "Source artifact not found".into();
-        let waiting = Ready {
-            status: "Unknown",
-            reason: "Progressing",
-            message,
-        };
-        return controller.report(object, json!({}), waiting).await;
+        return controller
+            .report(object, json!({}), Ready::without_source())
+            .await;
     };
     let mut status = json!({"lastAttemptedRevision": revision});
     let ready = match deliver(controller, object, artifact, &mut status).await {
@@ -118,24 +113,17 @@ async fn build(object: &Value, artifact: &Artifact) -> Result<Vec<Value>> {
     let file = dir.path().join("object.yaml");
     std::fs::write(&file, object.to_string())?;
     let mut flux = tool_command("flux")?;
-    flux.current_dir(checkout.path(""))
-        .args([
-            "build",
-            "kustomization",
-            text(object, "/metadata/name"),
-            "--dry-run",
-        ])
-        .args(["--namespace", text(object, "/metadata/namespace")])
-        .args(["--path", &format!("./{}", text(object, "/spec/path"))])
-        .arg("--kustomization-file")
-        .arg(file);
-    // The checkout's name is new each time, and would make each failure look like another.
-    let root = checkout.path("").to_string_lossy().into_owned();
-    documents(
-        &run(flux)
-            .await
-            .map_err(|error| anyhow!(error.to_string().replace(&root, "./")))?,
-    )
+    flux.args([
+        "build",
+        "kustomization",
+        text(object, "/metadata/name"),
+        "--dry-run",
+    ])
+    .args(["--namespace", text(object, "/metadata/namespace")])
+    .args(["--path", &format!("./{}", text(object, "/spec/path"))])
+    .arg("--kustomization-file")
+    .arg(file);
+    render::objects_from(flux, checkout.path()).await
 }
 
 async fn check_health(
@@ -161,34 +149,23 @@ async fn check_health(
             .map(named)
             .collect()
     };
-    let unready = inventory::unready(&controller.objects, &checked)
-        .await
-        .map_err(failed)?;
-    if unready.is_empty() {
-        return Ok(());
-    }
     let limit = text_or(object, "/spec/timeout", text(object, "/spec/interval"));
-    let timeout: SignedDuration = limit.parse().context("invalid timeout").map_err(failed)?;
-    let since = controller
-        .memo(object)
-        .applied
-        .as_ref()
-        .map(|applied| applied.1);
-    if since.is_some_and(|since| since.elapsed() < timeout.unsigned_abs()) {
-        let message =
-            format!("Running health checks for revision {revision} with a timeout of {limit}");
-        return Err(Ready {
-            status: "Unknown",
-            reason: "Progressing",
-            message,
-        });
+    match inventory::health(controller, object, &checked, limit)
+        .await
+        .map_err(failed)?
+    {
+        Health::Good => Ok(()),
+        Health::Pending => Err(Ready::progressing(format!(
+            "Running health checks for revision {revision} with a timeout of {limit}"
+        ))),
+        Health::TimedOut(unready) => {
+            let waiting = unready
+                .iter()
+                .map(|name| format!("{name} status: 'InProgress'"));
+            let waiting = waiting.collect::<Vec<_>>().join(", ");
+            let error =
+                anyhow!("health check failed after {limit}: timeout waiting for: [{waiting}]");
+            Err(failed(error))
+        }
     }
-    let waiting: Vec<_> = unready
-        .iter()
-        .map(|name| format!("{name} status: 'InProgress'"))
-        .collect();
-    Err(failed(anyhow!(
-        "health check failed after {limit}: timeout waiting for: [{}]",
-        waiting.join(", ")
-    )))
 }

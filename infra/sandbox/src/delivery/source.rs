@@ -46,18 +46,7 @@ pub async fn reconcile(controller: &mut Controller, source: &Value) -> Option<Ar
         .memo(source)
         .is_due(format!("{} {revision}", version_of(source)))
     {
-        let path = format!(
-            "gitrepository/{}/{}.tar.gz",
-            key(&source["metadata"], ""),
-            artifact.commit.sha
-        );
-        let status = json!({"artifact": {
-            "revision": revision,
-            "digest": format!("sha256:{}", sha256(revision)),
-            "url": format!("http://127.0.0.1:1/{path}"),
-            "path": path,
-            "lastUpdateTime": controller.now(),
-        }});
+        let status = artifact_status(controller, source, revision);
         let ready = Ready::yes(
             "Succeeded",
             format!("stored artifact for revision '{revision}'"),
@@ -65,6 +54,19 @@ pub async fn reconcile(controller: &mut Controller, source: &Value) -> Option<Ar
         controller.report(source, status, ready).await;
     }
     Some(artifact)
+}
+
+/// The status of a source that has stored this revision. Nothing is served at its URL.
+pub fn artifact_status(controller: &Controller, source: &Value, revision: &str) -> Value {
+    let (kind, digest) = (text(source, "/kind").to_lowercase(), sha256(revision));
+    let path = format!("{kind}/{}/{digest}.tar.gz", key(&source["metadata"], ""));
+    json!({"artifact": {
+        "revision": revision,
+        "digest": format!("sha256:{digest}"),
+        "url": format!("http://127.0.0.1:1/{path}"),
+        "path": path,
+        "lastUpdateTime": controller.now(),
+    }})
 }
 
 async fn fetch(controller: &mut Controller, source: &Value) -> Result<Artifact> {

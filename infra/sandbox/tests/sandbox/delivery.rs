@@ -13,7 +13,7 @@ const KUSTOMIZATION: [&str; 4] = [
     "shop",
 ];
 
-fn source(url: &str, extra: &str) -> String {
+pub fn source(url: &str, extra: &str) -> String {
     format!(
         "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {{name: gitops}},
           spec: {{url: '{url}', interval: 1m, ref: {{branch: main}}, {extra}}}}}"

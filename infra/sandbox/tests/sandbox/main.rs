@@ -3,8 +3,10 @@
 mod cleanup;
 mod cluster;
 mod delivery;
+mod helm;
 mod lambda;
 mod node;
+mod services;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
