@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 TOOLS = (Path(__file__).resolve().parents[2] / ".tools").resolve()
+# Without a last check far in the future, SAM asks the internet for a newer version of itself.
+SAM_SETTINGS = TOOLS / "sam/metadata.json"
 
 
 class Group(NamedTuple):
@@ -126,7 +128,6 @@ def link_programs(group: Group, home: Path) -> None:
 
 
 def ensure(name: str) -> None:
-    (TOOLS / "bin").mkdir(parents=True, exist_ok=True)
     with locked(name):
         if is_installed(name):
             return
@@ -150,6 +151,10 @@ def group_of(wanted: str) -> str:
 def main(wanted: list[str]) -> None:
     if not wanted:
         sys.exit(__doc__)
+    (TOOLS / "bin").mkdir(parents=True, exist_ok=True)
+    if not SAM_SETTINGS.exists():
+        SAM_SETTINGS.parent.mkdir(exist_ok=True)
+        SAM_SETTINGS.write_text('{"lastVersionCheck": 4102444800.0, "telemetryEnabled": false}')
     for name in map(group_of, wanted):
         try:
             ensure(name)

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-use crate::{binary, eventually, lock, scratch, tool};
+use crate::{binary, eventually, lock, scratch, tool, workspace};
 
 /// What keeps an AWS client away from real accounts and from the metadata service.
 const NO_AWS: [(&str, &str); 8] = [
@@ -58,6 +58,7 @@ pub fn tool_command(name: &str) -> Result<Command> {
     let mut command = command(tool(name)?)?;
     // Most are Go programs, which start and idle for much less CPU when they collect less often.
     command.env("GOGC", "400").env("GOMAXPROCS", "2");
+    command.env("__SAM_CLI_APP_DIR", workspace().join(".tools/sam"));
     Ok(command)
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{DeleteParams, ListParams};
+use kube::api::{DeleteParams, ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -57,8 +57,16 @@ pub struct Installed {
     revisions: HashMap<String, Revision>,
 }
 
-/// UID and generation.
-type Revision = (Option<String>, Option<i64>);
+/// UID, generation, and whether it is being deleted.
+type Revision = (Option<String>, Option<i64>, bool);
+
+fn revision(crd: &ObjectMeta) -> Revision {
+    (
+        crd.uid.clone(),
+        crd.generation,
+        crd.deletion_timestamp.is_some(),
+    )
+}
 
 impl Installed {
     /// Leaves the cluster with Flux's CRDs and those in `yaml`, and no others.
@@ -66,7 +74,7 @@ impl Installed {
         let api = Api::<CustomResourceDefinition>::all(objects.client.clone());
         let revisions = || async {
             let list = api.list_metadata(&ListParams::default()).await?.into_iter();
-            let revisions = list.map(|crd| (crd.name_any(), (crd.uid(), crd.metadata.generation)));
+            let revisions = list.map(|crd| (crd.name_any(), revision(&crd.metadata)));
             anyhow::Ok(revisions.collect::<HashMap<_, _>>())
         };
         let (digest, mut kept) = (sha256(yaml), revisions().await?);

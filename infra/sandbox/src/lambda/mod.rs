@@ -6,6 +6,7 @@ mod queues;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -61,23 +62,24 @@ struct Instances {
     url: String,
     http: reqwest::Client,
     processes: Mutex<Vec<Process>>,
+    crashes: AtomicU64,
 }
 
 impl Instances {
-    /// Starts those again that have ended, as Lambda does. Says whether there were any.
-    fn revive(&self) -> Result<bool> {
-        let mut revived = false;
+    /// Starts those again that have ended, as Lambda does. Returns how many have so far.
+    fn revive(&self) -> Result<u64> {
         for process in lock(&self.processes).iter_mut() {
             if process.exit_status().is_some() {
                 process.restart()?;
-                revived = true;
+                self.crashes.fetch_add(1, Ordering::Relaxed);
             }
         }
-        Ok(revived)
+        Ok(self.crashes.load(Ordering::Relaxed))
     }
 
+    /// Nothing tells which process took an invocation, so a crash fails all that are in flight.
     async fn invoke(&self, event: &Value) -> Result<Value> {
-        self.revive()?;
+        let crashes = self.revive()?;
         let reply = async {
             let response = self.http.post(&self.url).json(event).send().await?;
             let (status, body) = (response.status(), response.text().await?);
@@ -85,7 +87,7 @@ impl Instances {
             Ok(serde_json::from_str(&body)?)
         };
         let crash = async {
-            while !self.revive()? {
+            while self.revive()? == crashes {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
             bail!("the function's process ended")
@@ -153,6 +155,7 @@ impl LambdaHost {
             let instances = Arc::new(Instances {
                 url: format!("{url}/2015-03-31/functions/{name}/invocations"),
                 http: tls::client()?,
+                crashes: AtomicU64::new(0),
                 processes: Mutex::new(
                     (0..function.concurrency)
                         .map(start)

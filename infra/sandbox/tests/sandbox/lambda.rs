@@ -17,8 +17,10 @@ async fn failed_messages_come_again_until_they_are_dead_letters() -> Result<()> 
         format!("#!{}\n{}", python.display(), include_str!("function.py")),
     )?;
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755))?;
-    let functions =
-        ["stanch-detect", "stanch-verify"].map(|name| Function::new(name, program.clone()));
+    let functions = ["stanch-detect", "stanch-verify"].map(|name| Function {
+        concurrency: 2,
+        ..Function::new(name, program.clone())
+    });
     let host = LambdaHost::start(&functions).await?;
     let sqs = &host.queues.sqs;
     assert_eq!(

@@ -3,6 +3,7 @@
 mod cleanup;
 mod cluster;
 mod delivery;
+mod gitea;
 mod helm;
 mod lambda;
 mod node;

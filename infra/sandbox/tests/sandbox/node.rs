@@ -240,3 +240,22 @@ async fn a_liveness_probe_kills_a_slow_start_unless_a_startup_probe_covers_it() 
     )?;
     rig.until("covered", "reason", "Evicted").await.map(drop)
 }
+
+#[tokio::test]
+async fn a_job_completes_or_fails_as_its_container_exits() -> Result<()> {
+    let rig = Rig::new().await?;
+    for (name, exit_code, field) in [
+        ("good", 0, "/status/succeeded"),
+        ("bad", 3, "/status/failed"),
+    ] {
+        rig.node
+            .behave("default", name, &format!("exitCode: {exit_code}"))?;
+        let job = format!(
+            "{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}}}, spec: {{backoffLimit: 0,
+              template: {{spec: {{restartPolicy: Never, containers: [{{name: app, image: a}}]}}}}}}}}"
+        );
+        rig.cluster.apply(&job).await?;
+        until(&rig.cluster, ["batch/v1", "Job", "default", name], field, 1).await?;
+    }
+    Ok(())
+}
