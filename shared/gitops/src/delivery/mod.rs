@@ -1,0 +1,115 @@
+//! From a live object to the Flux or Argo CD objects that deliver it.
+
+mod owners;
+mod progress;
+mod source;
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+pub use progress::{Progress, progress};
+use serde_json::Value;
+pub use source::same_repository;
+pub(crate) use source::{GitSource, host_and_path};
+
+use self::owners::{Cluster, Lineage};
+use crate::{
+    error::{Error, Result},
+    object::{Deliverer, Object, ObjectId},
+    render::{Head, Recipe, Repository},
+};
+
+/// Read access to a cluster. Secrets are never asked for.
+///
+/// A kind or version that the cluster does not serve reads as `None` or an empty list. Any other
+/// failure is an error, never absence.
+#[async_trait]
+pub trait Objects: Send + Sync {
+    async fn get(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, LookupError>;
+
+    async fn list(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Value>, LookupError>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct LookupError(pub String);
+
+impl From<LookupError> for Error {
+    fn from(cause: LookupError) -> Self {
+        Self::io("read from the cluster", cause)
+    }
+}
+
+/// How an object gets from Git into the cluster.
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    /// As the source spells it; compare with [`same_repository`].
+    pub repository_url: String,
+    /// `None` if Argo CD follows `HEAD`, the repository's default branch.
+    pub branch: Option<String>,
+    /// The Kustomization, HelmRelease or Application that applies the object.
+    pub deliverer: ObjectId,
+    /// The shortest first; each of the others starts one deliverer further out.
+    pub(crate) recipes: Vec<Recipe>,
+}
+
+/// Finds what delivers a workload, an HPA or a ScaledObject. It needs `apiVersion` and `kind`.
+pub async fn trace(objects: &dyn Objects, live_object: &Value) -> Result<Delivery> {
+    let cluster = Cluster(objects);
+    let Lineage { chain, holder, git } = cluster.lineage(live_object).await?;
+
+    let mut context = chain.clone();
+    for link in &chain {
+        for id in link.config_maps() {
+            context.extend(cluster.get(&id).await?);
+        }
+    }
+    // The cluster's other deliverers show sharing that no file spells out.
+    let mut peers = Vec::new();
+    for kind in ["Kustomization", "HelmRelease", "Application"] {
+        peers.extend(cluster.list(kind).await?);
+    }
+    context.extend(cluster.list("GitRepository").await?);
+    let mut known: BTreeSet<_> = context.iter().map(|object| object.id.clone()).collect();
+    context.extend(
+        peers
+            .into_iter()
+            .filter(|peer| known.insert(peer.id.clone())),
+    );
+    for link in &chain {
+        let sources = cluster.sources(link).await?.into_iter();
+        context.extend(sources.filter(|source| known.insert(source.id.clone())));
+    }
+
+    let context: std::sync::Arc<[Object]> = context.into();
+    let recipe = |outermost: usize| Recipe {
+        head: Head::Deliverer(chain[outermost].clone()),
+        links: chain[..outermost]
+            .iter()
+            .rev()
+            .map(|link| link.id.clone())
+            .collect(),
+        context: context.clone(),
+        repository: Repository::Known(git.clone()),
+    };
+    // An ApplicationSet alone reads nothing that its Application does not.
+    let starts = (holder..chain.len())
+        .filter(|&start| chain[start].deliverer() != Some(Deliverer::ApplicationSet));
+    Ok(Delivery {
+        recipes: starts.map(recipe).collect(),
+        deliverer: chain[0].id.clone(),
+        repository_url: git.url,
+        branch: git.revision,
+    })
+}

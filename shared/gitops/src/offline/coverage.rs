@@ -1,0 +1,187 @@
+//! Tries to raise every memory limit in a repository, and says which could be.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+};
+
+use serde::Serialize;
+use stanch_quantity::Bytes;
+use tokio::runtime::Handle;
+
+use super::discover::{Unit, expand, heads};
+use crate::{
+    Checkout, Field, Form, Options, Refusal, Target,
+    change::containers,
+    error::{Error, Reason, Result, blocking},
+    object::{Object, scalar_text},
+    plan::{Wish, plan_with},
+    render::Session,
+    yaml::leaves,
+};
+
+/// A container, an operator's resource, or a root that could not be rendered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub root: String,
+    pub workload: Option<Target>,
+    pub container: Option<String>,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "outcome", rename_all_fields = "camelCase")]
+pub enum Outcome {
+    Fixable {
+        form: Form,
+        file: String,
+        line: usize,
+        override_added: bool,
+    },
+    Refused(Refusal),
+    /// A host or this machine failed, so nothing is known.
+    Failed {
+        message: String,
+    },
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Transient(message) => Self::Failed { message },
+            Error::Refused(refusal) => Self::Refused(refusal),
+        }
+    }
+}
+
+/// `report` hears of each finding, with the number of roots begun and of all roots.
+pub async fn coverage(
+    checkout: &Checkout,
+    options: &Options,
+    report: impl Fn(&Finding, usize, usize) + Send + Sync + 'static,
+) -> Result<Vec<Finding>> {
+    let (checkout, options) = (checkout.clone(), options.clone());
+    blocking(move || {
+        let (heads, next, runtime) = (heads(&checkout), AtomicUsize::new(0), Handle::current());
+        let work = || -> Result<Vec<Finding>> {
+            let mut findings = Vec::new();
+            while let Some(head) = heads.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let mut session = Session::new(&checkout, &options, runtime.clone())?;
+                for unit in expand(&mut session, head.clone(), &|_| false) {
+                    examine(&mut session, &unit, &mut |finding| {
+                        report(
+                            &finding,
+                            next.load(Ordering::Relaxed).min(heads.len()),
+                            heads.len(),
+                        );
+                        findings.push(finding);
+                    });
+                }
+            }
+            Ok(findings)
+        };
+        let mut findings = Vec::new();
+        thread::scope(|scope| -> Result<()> {
+            let cores = thread::available_parallelism().map_or(1, usize::from);
+            for worker in (0..cores).map(|_| scope.spawn(work)).collect::<Vec<_>>() {
+                findings.extend(
+                    worker
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                );
+            }
+            Ok(())
+        })?;
+        findings.sort_by(|a, b| a.root.cmp(&b.root));
+        Ok(findings)
+    })
+    .await
+}
+
+fn examine(session: &mut Session, unit: &Unit, found: &mut dyn FnMut(Finding)) {
+    let mut add = |workload: Option<&Target>, container: Option<&str>, outcome| {
+        found(Finding {
+            root: unit.label(),
+            workload: workload.cloned(),
+            container: container.map(str::to_owned),
+            outcome,
+        });
+    };
+    let stage = match &unit.stage {
+        Ok(stage) => stage,
+        Err(error) => return add(None, None, error.clone().into()),
+    };
+    for skipped in &stage.skipped {
+        add(None, None, skipped.clone().into());
+    }
+    for object in &stage.objects {
+        let id = object.id.clone();
+        let target = Target {
+            kind: id.kind,
+            namespace: id.namespace,
+            name: id.name,
+        };
+        if let Some(containers) = containers(&object.body) {
+            for (container, _) in containers {
+                let outcome = try_to_raise(session, unit, object, &target, container);
+                add(
+                    Some(&target),
+                    Some(container),
+                    outcome.unwrap_or_else(Outcome::from),
+                );
+            }
+        } else if let Some(refusal) = limit_of_another_kind(object) {
+            add(Some(&target), None, refusal.into());
+        }
+    }
+}
+
+fn try_to_raise(
+    session: &mut Session,
+    unit: &Unit,
+    object: &Object,
+    target: &Target,
+    container: &str,
+) -> Result<Outcome> {
+    let field = Field::MemoryLimit {
+        container: container.to_owned(),
+    };
+    let not_set = || Reason::NotSet.because("it has no memory limit");
+    let limit = field
+        .route(&object.body)?
+        .get(&object.body)
+        .and_then(scalar_text)
+        .ok_or_else(not_set)?;
+    let Bytes(size) = limit
+        .parse()
+        .map_err(|cause| Reason::Unsupported.because(format!("{cause}")))?;
+    let wish = Wish {
+        field,
+        previous: None,
+        desired: Bytes(size.saturating_mul(2)).to_string(),
+    };
+    let proof = plan_with(session, &unit.recipe, target, &[wish])?;
+    let location = proof.locations.into_iter().next().ok_or_else(not_set)?;
+    Ok(Outcome::Fixable {
+        form: location.form,
+        file: location.file,
+        line: location.line,
+        override_added: proof.override_added,
+    })
+}
+
+fn limit_of_another_kind(object: &Object) -> Option<Error> {
+    let kind = &object.id.kind;
+    if object.deliverer().is_some() || kind == "CustomResourceDefinition" {
+        return None;
+    }
+    leaves(&object.body)
+        .iter()
+        .find(|(route, _)| route.ends_with("limits.memory"))?;
+    Some(if object.group().contains('.') {
+        Reason::OperatorManaged.because(format!("an operator makes the pods of a {kind}"))
+    } else {
+        Reason::Unsupported.because(format!("Stanch does not change the limits of a {kind}"))
+    })
+}

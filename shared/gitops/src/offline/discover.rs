@@ -1,0 +1,193 @@
+//! Finds a repository's roots, and everything that the deliverers in them would render.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::default_release;
+use crate::{
+    checkout::{Checkout, below, parent, shown},
+    error::Result,
+    graph::Graph,
+    object::{Deliverer, Object, ObjectId},
+    render::{Head, Overlay, Purpose, Recipe, Repository, Session, Stage},
+};
+
+const MAX_DELIVERERS: usize = 5_000;
+const MAX_CHAIN: usize = 8;
+
+/// A recipe and its last stage.
+pub(super) struct Unit {
+    pub recipe: Recipe,
+    pub stage: Result<Stage>,
+}
+
+impl Unit {
+    pub fn label(&self) -> String {
+        let root = match &self.recipe.head {
+            Head::Deliverer(deliverer) => {
+                let spec = &deliverer.body["spec"];
+                spec["path"]
+                    .as_str()
+                    .or(spec["source"]["path"].as_str())
+                    .unwrap_or("")
+            }
+            Head::Kustomization(folder)
+            | Head::Manifests { folder, .. }
+            | Head::Chart { folder, .. } => folder,
+        };
+        let root = shown(root.trim_start_matches("./"));
+        self.recipe
+            .links
+            .last()
+            .map_or_else(|| root.to_owned(), |link| format!("{link} under {root}"))
+    }
+}
+
+/// Every root that nothing else in the repository reads.
+pub(super) fn heads(checkout: &Checkout) -> Vec<Head> {
+    let graph = checkout.graph();
+    let roots = graph
+        .kustomizations
+        .keys()
+        .chain(graph.charts.keys())
+        .chain(&graph.workload_files);
+    let files = roots.chain(graph.definitions.iter().map(|definition| &definition.file));
+    heads_among(graph, &files.map(String::as_str).collect())
+}
+
+/// The roots that lead to a Flux or Argo CD object.
+pub(super) fn delivered_heads(checkout: &Checkout) -> Vec<Head> {
+    let graph = checkout.graph();
+    let files = graph
+        .definitions
+        .iter()
+        .map(|definition| definition.file.as_str());
+    heads_among(
+        graph,
+        &files
+            .flat_map(|file| graph.above(file).into_iter().chain([file]))
+            .collect(),
+    )
+}
+
+fn heads_among(graph: &Graph, files: &BTreeSet<&str>) -> Vec<Head> {
+    let mut heads = Vec::new();
+    let mut loose = BTreeSet::new();
+    for file in files.iter().filter(|file| !graph.is_read(file)) {
+        let folder = parent(file).to_owned();
+        match (graph.kustomizations.get(*file), graph.charts.get(*file)) {
+            (Some(false), _) => heads.push(Head::Kustomization(folder)),
+            (_, Some(true)) => {
+                let (namespace, values, set) = Default::default();
+                heads.push(Head::Chart {
+                    release: default_release(&folder),
+                    folder,
+                    namespace,
+                    values,
+                    set,
+                });
+            }
+            // A file that a kustomization or a chart beside it leaves out is not applied.
+            (None, None)
+                if !graph
+                    .kustomizations
+                    .keys()
+                    .any(|root| parent(root) == folder)
+                    && !graph
+                        .charts
+                        .keys()
+                        .any(|chart| below(file, parent(chart)).is_some()) =>
+            {
+                loose.insert(folder);
+            }
+            _ => {}
+        }
+    }
+    heads.extend(loose.into_iter().map(|folder| Head::Manifests {
+        folder,
+        recurse: false,
+    }));
+    // A bootstrap object applies the folder that declares it, so nothing is above it.
+    let bootstraps = graph.self_applying().filter(|own| {
+        graph
+            .above(&own.file)
+            .iter()
+            .all(|file| graph.is_read(file))
+    });
+    heads.extend(bootstraps.map(|definition| Head::Deliverer(definition.object.clone())));
+    heads
+}
+
+/// Renders a head and each deliverer below it, or just the head if that is `enough`.
+pub(super) fn expand(
+    session: &mut Session,
+    head: Head,
+    enough: &dyn Fn(&Unit) -> bool,
+) -> Vec<Unit> {
+    let repository = Repository::Clone(session.checkout.remotes());
+    let mut seen: BTreeSet<ObjectId> = BTreeSet::new();
+    let mut known: Vec<Object> = Vec::new();
+    if let Head::Deliverer(deliverer) = &head {
+        seen.insert(deliverer.id.clone());
+    }
+    let checkout = session.checkout;
+    let context = |known: &[Object]| {
+        known
+            .iter()
+            .chain(&checkout.graph().sources)
+            .cloned()
+            .collect()
+    };
+    let mut recipe = Recipe {
+        head,
+        links: Vec::new(),
+        context: [].into(),
+        repository,
+    };
+    let mut units: Vec<Unit> = Vec::new();
+    // Releases go last, because their sources and values may come from any other deliverer.
+    let (mut pending, mut releases) = (VecDeque::from([Vec::new()]), VecDeque::new());
+    while let Some(links) = pending
+        .pop_front()
+        .or_else(|| releases.pop_front())
+        .filter(|_| units.len() < MAX_DELIVERERS)
+    {
+        // A plain root needs no context, so its render does not wait for the graph.
+        if !links.is_empty() || matches!(recipe.head, Head::Deliverer(_)) {
+            recipe.context = context(&known);
+        }
+        recipe.links = links;
+        let stages = session.render(&recipe, &Overlay::new(), Purpose::Faithful);
+        let unit = Unit {
+            recipe: recipe.clone(),
+            stage: stages.map(|mut stages| stages.pop().unwrap_or_default()),
+        };
+        if units.is_empty() && enough(&unit) {
+            return vec![unit];
+        }
+        for object in unit.stage.iter().flat_map(|stage| &stage.objects) {
+            let kind = object.deliverer();
+            if kind.is_some()
+                || object.id.kind == "ConfigMap"
+                || object.group() == "source.toolkit.fluxcd.io"
+            {
+                known.push(object.clone());
+            }
+            if kind.is_some() && recipe.links.len() < MAX_CHAIN && seen.insert(object.id.clone()) {
+                let queue = if kind == Some(Deliverer::HelmRelease) {
+                    &mut releases
+                } else {
+                    &mut pending
+                };
+                queue.push_back(
+                    [recipe.links.as_slice(), std::slice::from_ref(&object.id)].concat(),
+                );
+            }
+        }
+        units.push(unit);
+    }
+    recipe.context = context(&known);
+    for unit in &mut units {
+        unit.recipe.context = recipe.context.clone();
+    }
+    units
+}

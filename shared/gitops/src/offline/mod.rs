@@ -1,0 +1,203 @@
+//! The same engine with no cluster: a checkout alone says what would be delivered.
+
+mod coverage;
+mod discover;
+
+pub use coverage::{Finding, Outcome, coverage};
+
+use self::discover::{Unit, delivered_heads, expand, heads};
+use crate::{
+    Checkout, Field, Location, Options, Proof, Target,
+    checkout::{file_name, join, shown},
+    error::{Reason, Result},
+    object::ObjectId,
+    plan::{Wish, in_session, locate_with, plan_with},
+    render::{CHART_FILE, Head, Recipe, Session, references::kustomization_in},
+};
+
+/// What to render. Paths start at the top of the checkout.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// A kustomize folder, a chart or a folder of manifests. Without one, the Flux and Argo CD
+    /// objects in the checkout say.
+    pub root: Option<String>,
+    pub values: Vec<String>,
+    pub set: Vec<String>,
+    pub release: Option<String>,
+}
+
+pub async fn locate(
+    checkout: &Checkout,
+    selection: &Selection,
+    target: &Target,
+    field: &Field,
+    options: &Options,
+) -> Result<Location> {
+    let (selection, target, field) = (selection.clone(), target.clone(), field.clone());
+    in_session(checkout, options, move |session| {
+        let (recipe, target) = select(session, &selection, &target)?;
+        locate_with(session, &recipe, &target, &field)
+    })
+    .await
+}
+
+/// Proves a change from whatever value the checkout holds.
+pub async fn plan(
+    checkout: &Checkout,
+    selection: &Selection,
+    target: &Target,
+    field: &Field,
+    desired: &str,
+    options: &Options,
+) -> Result<Proof> {
+    let (selection, target) = (selection.clone(), target.clone());
+    let wish = Wish {
+        field: field.clone(),
+        previous: None,
+        desired: desired.to_owned(),
+    };
+    in_session(checkout, options, move |session| {
+        let (recipe, target) = select(session, &selection, &target)?;
+        plan_with(session, &recipe, &target, &[wish])
+    })
+    .await
+}
+
+/// The one recipe that renders the target, and the target as that recipe names it.
+fn select(
+    session: &mut Session,
+    selection: &Selection,
+    target: &Target,
+) -> Result<(Recipe, Target)> {
+    let wanted = |head: &Head| {
+        // For a chart the namespace is the release's, and an object may name another.
+        let namespace = if matches!(head, Head::Chart { .. }) {
+            ""
+        } else {
+            &target.namespace
+        };
+        ObjectId::new(&target.kind, namespace, &target.name)
+    };
+    let exact = ObjectId::new(&target.kind, &target.namespace, &target.name);
+    let find = |unit: &Unit| -> Result<ObjectId> {
+        let stage = unit.stage.as_ref().map_err(Clone::clone)?;
+        stage
+            .find(&exact)
+            .or_else(|_| stage.find(&wanted(&unit.recipe.head)))
+            .map(|object| object.id.clone())
+    };
+    let mut units = Vec::new();
+    if let Some(root) = &selection.root {
+        for head in named_heads(session.checkout, root, selection, &target.namespace)? {
+            if !units.iter().any(|unit| find(unit).is_ok()) {
+                units = expand(session, head, &|unit| find(unit).is_ok());
+            }
+        }
+    } else {
+        let delivered = delivered_heads(session.checkout);
+        for head in if delivered.is_empty() {
+            heads(session.checkout)
+        } else {
+            delivered
+        } {
+            units.extend(expand(session, head, &|_| false));
+        }
+    }
+    let found: Vec<_> = units
+        .iter()
+        .filter_map(|unit| Some((unit, find(unit).ok()?)))
+        .collect();
+    match &found[..] {
+        [(unit, id)] => Ok((
+            unit.recipe.clone(),
+            Target {
+                namespace: id.namespace.clone(),
+                ..target.clone()
+            },
+        )),
+        [] => {
+            let errors = units
+                .iter()
+                .filter_map(|unit| Some((unit, find(unit).err()?)));
+            let failed = errors.filter(|(_, error)| {
+                units.len() == 1 || error.reason() != Some(Reason::TargetNotFound)
+            });
+            let likeliest = failed.min_by_key(|(unit, _)| {
+                !unit
+                    .recipe
+                    .links
+                    .last()
+                    .is_some_and(|link| target.name.contains(&link.name))
+            });
+            Err(likeliest.map_or_else(
+                || Reason::TargetNotFound.because(format!("nothing in the repository renders {exact}; check the name, or give its folder with --path")),
+                |(_, error)| error,
+            ))
+        }
+        _ => {
+            let all: Vec<_> = found.iter().map(|(unit, _)| unit.label()).collect();
+            Err(Reason::Ambiguous.because(format!(
+                "{exact} is rendered by {}; choose with --path or --namespace",
+                all.join(" and by ")
+            )))
+        }
+    }
+}
+
+/// The ways to read a folder that a person named, to be tried in turn.
+fn named_heads(
+    checkout: &Checkout,
+    root: &str,
+    selection: &Selection,
+    namespace: &str,
+) -> Result<Vec<Head>> {
+    let folder = checkout.resolve("", root)?.path;
+    if !checkout.is_folder(&folder) {
+        return Err(Reason::TargetNotFound.because(format!(
+            "{root} is not a folder with files in the repository"
+        )));
+    }
+    let Selection {
+        values,
+        set,
+        release,
+        ..
+    } = selection.clone();
+    let for_helm = !values.is_empty() || !set.is_empty() || release.is_some();
+    let is_kustomization = kustomization_in(checkout, &folder).is_some();
+    if checkout.has(&join(&folder, CHART_FILE)) && (for_helm || !is_kustomization) {
+        let release = release.unwrap_or_else(|| default_release(&folder));
+        return Ok(vec![Head::Chart {
+            folder,
+            release,
+            namespace: namespace.to_owned(),
+            values,
+            set,
+        }]);
+    }
+    if for_helm {
+        return Err(Reason::InvalidChange.because(format!(
+            "--values, --set and --release need a chart, and {} has no {CHART_FILE}",
+            shown(&folder)
+        )));
+    }
+    if is_kustomization {
+        return Ok(vec![Head::Kustomization(folder)]);
+    }
+    Ok([false, true]
+        .map(|recurse| Head::Manifests {
+            folder: folder.clone(),
+            recurse,
+        })
+        .into())
+}
+
+fn default_release(folder: &str) -> String {
+    let name = file_name(folder)
+        .to_ascii_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    match name.trim_matches('-') {
+        "" => "release".into(),
+        name => name.into(),
+    }
+}
