@@ -540,6 +540,8 @@ spec:
         - spec
         type: object
     selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .status.remediation.name
     - jsonPath: .status.unsent
     served: true
     storage: true

@@ -23,6 +23,8 @@ use crate::{
     namespaced,
     status = "IncidentStatus",
     category = "stanch",
+    selectable = ".status.phase",
+    selectable = ".status.remediation.name",
     selectable = ".status.unsent",
     doc = "One fault of one workload, however often its symptoms repeat.",
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),

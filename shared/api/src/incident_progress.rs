@@ -30,6 +30,9 @@ pub const MAX_TIMELINE: usize = 32;
 pub const MAX_TOLD: usize = 32;
 
 impl Incident {
+    /// The field selector for incidents that are not yet resolved.
+    pub const OPEN: &str = "status.phase!=Resolved,status.phase!=PostMortemed";
+
     /// Whether a person has taken the incident out of Stanch's hands.
     pub fn is_held(&self) -> bool {
         self.is_marked(names::HOLD_ANNOTATION)

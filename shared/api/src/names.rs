@@ -26,6 +26,8 @@ pub const SEVERITY_LABEL: &str = "stanch.dev/severity";
 pub const FINGERPRINT_LABEL: &str = "stanch.dev/fingerprint";
 pub const WATCH_LABEL: &str = "stanch.dev/srewatch";
 pub const PHASE_LABEL: &str = "stanch.dev/phase";
+/// Marks the ConfigMap that holds an IncidentTrace.
+pub const TRACE_LABEL: &str = "stanch.dev/incident-trace";
 pub const FULL_FINGERPRINT_ANNOTATION: &str = "stanch.dev/dedup-full-fingerprint";
 pub const FIRST_DETECTOR_ANNOTATION: &str = "stanch.dev/first-detector";
 

@@ -1,4 +1,6 @@
 //! Stanch's decisions, free of I/O.
 
 pub mod budget;
+pub mod notify;
 pub mod rules;
+pub mod triage;

@@ -83,9 +83,17 @@ impl Context {
         object: &K,
         function: Function,
     ) -> Result<(), ClusterError> {
+        self.wake_at(object, function, self.now()).await
+    }
+
+    pub async fn wake_at<K: Managed>(
+        &self,
+        object: &K,
+        function: Function,
+        at: jiff::Timestamp,
+    ) -> Result<(), ClusterError> {
         let (requests, name) = addressed(object);
-        let patch =
-            Patch::Merge(json!({ "status": { "wakeAt": { function.name(): self.now() } } }));
+        let patch = Patch::Merge(json!({ "status": { "wakeAt": { function.name(): at } } }));
         let request =
             requests.patch_subresource("status", name, &PatchParams::default(), &patch)?;
         unless_gone(self.cluster.send_for_text(request).await).map(drop)

@@ -1,0 +1,133 @@
+//! Reading what an incident's next step depends on, and no more.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{ResourceExt, api::ListParams};
+use stanch_api::{
+    Incident, IncidentPhase as Phase, LLMEndpoint, Managed, RemediationRequest,
+    RemediationSettings, names,
+};
+use stanch_decide::{
+    budget::{self, Ledger, Limits},
+    triage::{self, Endpoint, Health, Model, Surroundings},
+};
+use stanch_runtime::{ClusterError, Context, Governance};
+
+type Result<T> = std::result::Result<T, ClusterError>;
+
+pub async fn read(context: &Context, incident: &Incident) -> Result<Surroundings> {
+    let cluster = &context.cluster;
+    let phase = incident.state().phase;
+    let governed = async {
+        let governance = cluster.governance(incident).await?;
+        let may_dispatch = !phase.is_closed() && phase != Phase::Investigating;
+        let is_needed = may_dispatch && triage::needs_model(incident, &governance.policy);
+        let model = if is_needed {
+            model(context, &governance).await?
+        } else {
+            Model::default()
+        };
+        Ok((governance, model))
+    };
+    let silences = async {
+        match phase {
+            Phase::Hypothesized => cluster.list(None, "").await,
+            _ => Ok(Vec::new()),
+        }
+    };
+    let ((governance, model), findings, requests, silences, channels, health) = futures::try_join!(
+        governed,
+        findings(context, incident),
+        requests(context, incident),
+        silences,
+        cluster.list(None, ""),
+        health(context, incident),
+    )?;
+    let named = governance.watch.map(|w| w.spec.notification_channel_refs);
+    Ok(Surroundings {
+        policy: governance.policy,
+        model,
+        findings,
+        requests,
+        silences,
+        channels,
+        named_channels: named.unwrap_or_default(),
+        health,
+    })
+}
+
+pub async fn model(context: &Context, governance: &Governance) -> Result<Model> {
+    let cluster = &context.cluster;
+    let endpoint = async {
+        match &governance.policy.llm_endpoint_ref {
+            Some(name) => cluster.get::<LLMEndpoint>(None, name).await,
+            None => Ok(None),
+        }
+    };
+    let (settings, ledger, endpoint) = futures::try_join!(
+        cluster.get::<RemediationSettings>(None, names::DEFAULT),
+        cluster.get::<ConfigMap>(Some(names::SYSTEM_NAMESPACE), budget::LEDGER),
+        endpoint,
+    )?;
+    let limits = Limits::new(
+        settings.as_ref(),
+        &governance.policy_name,
+        &governance.policy,
+    );
+    Ok(Model {
+        exhausted: Ledger::read(ledger.as_ref(), context.now())
+            .check(&limits)
+            .err(),
+        endpoint: match endpoint {
+            None => Endpoint::Missing,
+            Some(endpoint) if endpoint.is_ready() => Endpoint::Ready,
+            Some(_) => Endpoint::NotReady,
+        },
+    })
+}
+
+async fn findings(context: &Context, incident: &Incident) -> Result<Vec<String>> {
+    let phase = incident.state().phase;
+    if !matches!(
+        phase,
+        Phase::Detected | Phase::Suppressed | Phase::ManualReviewRequired
+    ) {
+        return Ok(Vec::new());
+    }
+    let namespace = incident.namespace().unwrap_or_default();
+    let findings = context
+        .cluster
+        .findings(&namespace, &incident.spec.subject)
+        .await?;
+    let active = findings.iter().filter(|finding| finding.is_active());
+    Ok(active.map(ResourceExt::name_any).collect())
+}
+
+async fn requests(context: &Context, incident: &Incident) -> Result<Vec<RemediationRequest>> {
+    let selector = format!("spec.incidentRef.name={}", incident.name_any());
+    let (namespace, params) = (
+        incident.namespace(),
+        ListParams::default().fields(&selector),
+    );
+    let mut requests: Vec<RemediationRequest> = context
+        .cluster
+        .list_with(namespace.as_deref(), params)
+        .await?;
+    requests.retain(|r| Some(&r.spec.incident_ref.uid) == incident.metadata.uid.as_ref());
+    Ok(requests)
+}
+
+async fn health(context: &Context, incident: &Incident) -> Result<Option<Health>> {
+    if !triage::is_due_for_health_check(incident, context.now()) {
+        return Ok(None);
+    }
+    // By name: a workload that was deleted and made again as broken as before is not gone.
+    let subject = stanch_api::ObjectRef {
+        uid: None,
+        ..incident.spec.subject.clone()
+    };
+    Ok(Some(match context.cluster.resolve(&subject).await {
+        Ok(object) => Health::of(object.as_ref(), incident),
+        Err(refusal @ ClusterError::Forbidden(_)) => Health::Unknown(refusal.to_string()),
+        Err(error) => return Err(error),
+    }))
+}
