@@ -1,7 +1,7 @@
 //! Credentials that their own shape gives away.
 
 use crate::SecretKind::{ApiToken, ChatToken, CloudKey, GitToken, Jwt, PrivateKey};
-use crate::text::{is_base64, is_base64url, looks_random, run_end, starts_word};
+use crate::text::{is_base64, is_base64url, looks_random, run_end, run_start, starts_word};
 use crate::{Hit, SecretKind};
 
 /// What follows a prefix. No length is fixed, because issuers lengthen their tokens.
@@ -99,6 +99,7 @@ pub fn find(text: &str, hits: &mut Vec<Hit>) {
         hits.extend(found);
     }
     find_jwts(text, hits);
+    find_entra_secrets(text, hits);
 }
 
 fn is_token_byte(byte: u8) -> bool {
@@ -149,6 +150,21 @@ fn find_jwts(text: &str, hits: &mut Vec<Hit>) {
             hits.push(Hit {
                 span: at..scanned,
                 kind: Jwt,
+            });
+        }
+    }
+}
+
+/// The secret of an Azure application has `Q~` after its first four characters.
+fn find_entra_secrets(text: &str, hits: &mut Vec<Hit>) {
+    let (bytes, belongs) = (text.as_bytes(), |byte| is_token_byte(byte) || byte == b'~');
+    for (at, _) in text.match_indices("Q~") {
+        let start = run_start(bytes, at, 5, belongs);
+        let end = run_end(&bytes[..bytes.len().min(at + 64)], at, belongs);
+        if at - start == 4 && bytes[at - 1].is_ascii_digit() && end - start >= 37 {
+            hits.push(Hit {
+                span: start..end,
+                kind: CloudKey,
             });
         }
     }

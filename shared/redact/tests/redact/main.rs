@@ -106,6 +106,7 @@ fn other_labelled_secrets_are_masked() {
         ),
         ("rejected token: § at login", ApiToken),
         ("X-Api-Key: §", ApiToken),
+        ("curl -u bob:§ https://web", Password),
         ("client_secret=§&scope=a", ApiToken),
         ("secret: §", ApiToken),
         (r#"{"auths":{"r":{"auth":"§"}}}"#, ApiToken),
@@ -122,6 +123,11 @@ fn other_labelled_secrets_are_masked() {
     ] {
         assert_masks(template, &secret, kind);
     }
+    assert_masks(
+        "rejected § twice",
+        &format!("abc8{}{}", "Q~", random(34)),
+        CloudKey,
+    );
     assert_masks("COOKIE_SECRET=§", "swordfish", ApiToken);
 }
 
