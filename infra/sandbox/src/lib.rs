@@ -3,8 +3,10 @@
 //! Everything stops when its handle is dropped, and at the latest when this process ends.
 //! `docs/sandbox.md` says what is real and what is a stand-in.
 
+pub mod azure;
 pub mod cluster;
 pub mod delivery;
+pub mod git_host;
 pub mod gitea;
 pub mod keep;
 pub mod lambda;
