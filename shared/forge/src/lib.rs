@@ -10,6 +10,7 @@ mod gitea;
 mod github;
 mod gitlab;
 mod http;
+pub mod markdown;
 mod model;
 mod review;
 mod signer;

@@ -35,7 +35,7 @@ fn commit_path(commit: &str) -> String {
 
 impl Gitea {
     /// Gitea says "not mergeable" both for a conflict and while it checks for one, as it does
-    /// after each push to the base. It is a conflict only if the base changed the same files.
+    /// after each push to the base. It is taken for a conflict if the base changed the same files.
     async fn settle(&self, found: wire::Pull) -> Result<PullRequest> {
         let (fork_point, base) = (found.merge_base.clone(), found.base.sha.clone());
         let may_conflict = !found.draft && !fork_point.is_empty() && fork_point != base;

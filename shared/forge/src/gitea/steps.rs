@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use stanch_redact::Redacted;
 
 use super::{Gitea, wire};
+use crate::error::failure;
 use crate::forge::{MarkedBody, Steps, check_parent};
 use crate::http::{encode, encode_path};
 use crate::model::{IssuePost, Post, name_of};
@@ -138,7 +139,7 @@ impl Steps for Gitea {
                 .json()
                 .await?;
             if now.into_pull_request().head_commit != pull.head_commit {
-                return Err(crate::error::failure!(
+                return Err(failure!(
                     Conflict,
                     "someone pushed to {}, so Stanch does not merge it",
                     pull.url

@@ -10,7 +10,7 @@ use stanch_redact::Redacted;
 
 use super::{GitHub, data, wire};
 use crate::forge::{MarkedBody, Steps};
-use crate::http::encode;
+use crate::http::{Reply, encode};
 use crate::model::{IssuePost, Post, Sha};
 use crate::{
     MergeOutcome, Mergeable, NewCommit, NewPullRequest, PullRequest, Result, Thread, WriteGuard,
@@ -24,7 +24,7 @@ impl GitHub {
         input: Value,
         selection: &str,
         guard: &dyn WriteGuard,
-    ) -> Result<crate::http::Reply> {
+    ) -> Result<Reply> {
         let input_type = format!("{}{}Input", name[..1].to_uppercase(), &name[1..]);
         let query = format!(
             "mutation($input: {input_type}!) {{ {name}(input: $input) {{ {selection} }} }}"

@@ -135,7 +135,7 @@ impl Forge for GitLab {
             "/merge_requests?state=all&scope=all&source_branch={}",
             encode(branch)
         );
-        let listed: Vec<wire::MergeRequest> = self.api.list(&path).await?;
+        let listed: Vec<wire::Listed> = self.api.list(&path).await?;
         match listed
             .iter()
             .filter(|request| request.is_from(branch))

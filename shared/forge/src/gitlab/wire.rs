@@ -64,15 +64,12 @@ pub struct Diff {
 #[derive(Deserialize)]
 pub struct MergeRequest {
     id: u64,
-    pub iid: u64,
+    iid: u64,
     web_url: String,
     author: Option<User>,
     state: String,
     sha: Sha,
-    source_branch: String,
     target_branch: String,
-    source_project_id: Option<u64>,
-    target_project_id: u64,
     merge_commit_sha: Option<Sha>,
     #[serde(default)]
     squash_on_merge: bool,
@@ -92,11 +89,22 @@ struct Pipeline {
     status: String,
 }
 
-impl MergeRequest {
+/// No more than tells whose it is, so that an odd request from a fork cannot spoil the list.
+#[derive(Deserialize)]
+pub struct Listed {
+    pub iid: u64,
+    source_branch: String,
+    source_project_id: Option<u64>,
+    target_project_id: u64,
+}
+
+impl Listed {
     pub fn is_from(&self, branch: &str) -> bool {
         self.source_branch == branch && self.source_project_id == Some(self.target_project_id)
     }
+}
 
+impl MergeRequest {
     pub fn lacks_merge_commit(&self) -> bool {
         self.state == "merged" && self.merge_commit_sha.is_none()
     }

@@ -1,0 +1,136 @@
+//! Reading a repository, and making and deleting Stanch's branch.
+
+use std::io::Read;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result};
+use stanch_forge::{Error, NewCommit};
+use stanch_sandbox::git_host::{Call, Fault};
+
+use crate::host::{AFTER, BEFORE, BRANCH, Host, PATH, allow};
+
+on_every_host!(
+    reads_give_the_exact_bytes_of_a_commit_and_tell_absence_from_failure,
+    a_commit_is_made_once_whichever_reply_is_lost,
+    a_branch_that_holds_other_work_is_neither_adopted_nor_deleted,
+);
+
+async fn reads_give_the_exact_bytes_of_a_commit_and_tell_absence_from_failure(
+    host: Host,
+) -> Result<()> {
+    let Host {
+        forge,
+        base,
+        repository,
+        ..
+    } = &host;
+    let later = repository
+        .commit("main", "Change it", &[(PATH, AFTER)])
+        .await?;
+    forge.check_access().await?;
+    assert_eq!(forge.default_branch().await?, "main");
+    assert_eq!(forge.branch_head("main").await?.as_ref(), Some(&later));
+    assert_eq!(forge.branch_head("mai").await?, None);
+    assert_eq!(forge.read_file(base, PATH).await?, Some(BEFORE.into()));
+    assert_eq!(forge.read_file(base, "apps/none.yaml").await?, None);
+    assert!(matches!(
+        forge.read_file(base, "../../x").await,
+        Err(Error::Invalid(_)) | Ok(None)
+    ));
+
+    let archive = forge.archive(base).await?;
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(archive.as_slice()));
+    let is_it = |path: &std::path::Path| path.iter().skip(1).eq(PATH.split('/'));
+    let mut file = archive
+        .entries()?
+        .flatten()
+        .find(|entry| entry.path().is_ok_and(|path| is_it(&path)))
+        .context("no file")?;
+    let mut content = String::new();
+    file.read_to_string(&mut content)?;
+    assert_eq!(content, BEFORE);
+
+    assert!(forge.is_ancestor(base, &later).await?);
+    assert!(forge.is_ancestor(base, base).await?);
+    assert!(!forge.is_ancestor(&later, base).await?);
+    let unknown = "1".repeat(40);
+    assert!(forge.is_ancestor(&unknown, base).await.is_err());
+    assert!(forge.is_ancestor(base, &unknown).await.is_err());
+    assert!(forge.read_file(&unknown, PATH).await.is_err());
+    assert_eq!(repository.traffic().writes(), 0);
+    Ok(())
+}
+
+async fn a_commit_is_made_once_whichever_reply_is_lost(host: Host) -> Result<()> {
+    let Host {
+        forge,
+        base,
+        repository,
+        ..
+    } = &host;
+    let unrelated = repository
+        .commit("main", "Move on", &[("other.txt", "x\n")])
+        .await?;
+    for lost in 0..2 {
+        let commit = NewCommit {
+            branch: format!("{BRANCH}-{lost}"),
+            ..host.new_commit()
+        };
+        let writes = AtomicUsize::new(0);
+        let is_lost =
+            move |call: &Call| call.is_write() && writes.fetch_add(1, Ordering::Relaxed) == lost;
+        repository.traffic().fail_once(Fault::LoseReply, is_lost);
+        let first = forge.commit_to_new_branch(&commit, &allow).await;
+        // GitLab needs only one write.
+        assert!(
+            first.as_ref().is_err_and(Error::is_transient) || lost == 1 && first.is_ok(),
+            "{first:?}"
+        );
+        repository.traffic().recover();
+
+        let head = forge.commit_to_new_branch(&commit, &allow).await?;
+        assert_eq!(repository.head(&commit.branch).await?, head);
+        assert_eq!(forge.commit(&head).await?.parents, [base.as_str()]);
+        assert_eq!(forge.read_file(&head, PATH).await?, Some(AFTER.into()));
+        assert!(!forge.is_ancestor(&head, &unrelated).await?);
+        assert!(forge.delete_branch(&commit.branch, &head, &allow).await?);
+        assert!(forge.delete_branch(&commit.branch, &head, &allow).await?);
+    }
+    assert_eq!(repository.branches().await?, ["main"]);
+    Ok(())
+}
+
+async fn a_branch_that_holds_other_work_is_neither_adopted_nor_deleted(host: Host) -> Result<()> {
+    let Host {
+        forge,
+        base,
+        repository,
+        ..
+    } = &host;
+    repository.create_branch(BRANCH, base).await?;
+    let theirs = repository
+        .commit(
+            BRANCH,
+            "Raise the limit",
+            &[(PATH, "memory: 9Gi\n"), ("apps/patch.yaml", "new: true\n")],
+        )
+        .await?;
+    let refused = forge.commit_to_new_branch(&host.new_commit(), &allow).await;
+    assert!(matches!(refused, Err(Error::Conflict(_))), "{refused:?}");
+    assert!(!forge.delete_branch(BRANCH, base, &allow).await?);
+    assert_eq!(repository.head(BRANCH).await?, theirs);
+
+    let on_main = NewCommit {
+        branch: "main".into(),
+        ..host.new_commit()
+    };
+    assert!(matches!(
+        forge.commit_to_new_branch(&on_main, &allow).await,
+        Err(Error::Invalid(_))
+    ));
+    assert!(matches!(
+        forge.delete_branch("main", base, &allow).await,
+        Err(Error::Invalid(_))
+    ));
+    Ok(())
+}
