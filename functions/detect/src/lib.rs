@@ -1,1 +1,176 @@
-//! Stanch's detect function.
+//! `detect`: signals become deduplicated Incidents and SensitiveDataFindings.
+
+mod live;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Context as _;
+use jiff::SignedDuration;
+use kube::ResourceExt;
+use stanch_api::{DetectionPolicy, Incident, IncidentPhase, Managed, Message, SREWatch, names};
+use stanch_decide::detection::{
+    Fault,
+    episode::{self, Step},
+    judge::{Court, home_of},
+};
+use stanch_runtime::{ClusterError, Context};
+
+/// Another writer can get in first only by closing or creating the incident, which is rare.
+const MAX_ATTEMPTS: usize = 3;
+
+pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
+    let Message::Signals(heard) = message else {
+        return Ok(());
+    };
+    let cluster = &context.cluster;
+    let (identity, watches, mut snapshot) = tokio::try_join!(
+        cluster.uid(),
+        cluster.list::<SREWatch>(None, ""),
+        live::read(cluster, &heard.signals)
+    )?;
+    let objects = heard.signals.iter().flat_map(|signal| &signal.sources);
+    let homes: BTreeSet<_> = objects
+        .map(|source| home_of(&source.about.object))
+        .collect();
+    let mut policies = BTreeMap::new();
+    for watch in &watches {
+        let scope = watch.scope();
+        let named = &watch.spec.detection_policy_ref;
+        if homes.iter().any(|&home| scope.covers(home)) && !policies.contains_key(named) {
+            let policy: Option<DetectionPolicy> = cluster.policy_in_force(named.as_deref()).await?;
+            policies.insert(
+                named.clone(),
+                policy.map(|policy| policy.spec).unwrap_or_default(),
+            );
+        }
+    }
+    if watches
+        .iter()
+        .any(|watch| watch.spec.namespace_selector.is_some())
+    {
+        live::read_namespaces(cluster, homes.into_iter().flatten(), &mut snapshot).await?;
+    }
+    let court = Court {
+        cluster: identity,
+        snapshot: &snapshot,
+        watches: &watches,
+        policies: &policies,
+        now: context.now(),
+    };
+
+    let mut by_subject: BTreeMap<_, Vec<Fault>> = BTreeMap::new();
+    for fault in court.faults(&heard.signals) {
+        by_subject
+            .entry(fault.spec.subject.clone())
+            .or_default()
+            .push(fault);
+    }
+    for faults in by_subject.values() {
+        match record(&context, faults).await {
+            // The namespace is being deleted, and its SREWatch with it.
+            Err(ClusterError::Forbidden(why)) if why.contains("being terminated") => {}
+            recorded => recorded.context("cannot record an incident")?,
+        }
+    }
+    Ok(())
+}
+
+/// Records the faults of one subject, with one status write for each incident that they change.
+async fn record(context: &Context, faults: &[Fault]) -> Result<(), ClusterError> {
+    // A finding blocks only the incidents that it precedes.
+    for fault in faults {
+        for (source, kinds) in &fault.secrets {
+            context
+                .cluster
+                .record_finding(&fault.watch.0, &fault.spec.subject, *source, kinds)
+                .await?;
+        }
+    }
+    if faults.iter().all(|fault| fault.occurrences.is_empty()) {
+        return Ok(());
+    }
+    for _ in 1..MAX_ATTEMPTS {
+        match try_to_record(context, faults).await {
+            Err(ClusterError::Conflict(_)) => {}
+            done => return done,
+        }
+    }
+    try_to_record(context, faults).await
+}
+
+async fn try_to_record(context: &Context, faults: &[Fault]) -> Result<(), ClusterError> {
+    let now = context.now();
+    let mut incidents = incidents_for(context, faults).await?;
+    let mut assigned: BTreeMap<usize, Vec<&Fault>> = BTreeMap::new();
+    for fault in faults {
+        let index = match episode::step(fault, &incidents, now) {
+            Step::Skip => continue,
+            Step::Count(index) => index,
+            Step::Open(incident) => {
+                incidents.push(context.cluster.create(&*incident).await?);
+                tracing::info!(incident = incident.name_any(), class = %fault.class, subject = %fault.spec.subject, "opened an incident");
+                incidents.len() - 1
+            }
+        };
+        assigned.entry(index).or_default().push(fault);
+    }
+    for (index, faults) in assigned {
+        let seen = &incidents[index];
+        tracing::Span::current().record("incident", seen.name_any());
+        let cooldown = cooldown_of(context, seen).await?;
+        let was_closed = seen.state().phase.is_closed();
+        let count = |incident: &mut Incident| {
+            for fault in &faults {
+                episode::count_into(incident, fault, &incidents, cooldown, now);
+            }
+            incident.state().phase.is_closed() == was_closed
+        };
+        if context.update_status(seen, count).await?.is_none() {
+            return Err(ClusterError::Conflict(format!(
+                "{} was closed or deleted meanwhile",
+                seen.name_any()
+            )));
+        }
+    }
+    Ok(())
+}
+
+async fn incidents_for(context: &Context, faults: &[Fault]) -> Result<Vec<Incident>, ClusterError> {
+    let subjects = faults
+        .iter()
+        .flat_map(|fault| [vec![fault.spec.subject.clone()], fault.blamed_workloads()].concat());
+    let workloads: BTreeSet<_> = subjects
+        .map(|subject| names::label_value(&subject.name))
+        .collect();
+    let selector = format!(
+        "{} in ({})",
+        names::WORKLOAD_LABEL,
+        Vec::from_iter(workloads).join(",")
+    );
+    let mut incidents: Vec<Incident> = context.cluster.list(None, &selector).await?;
+    // An Incident that someone made in a third namespace must not swallow the real one.
+    incidents.retain(|incident| {
+        let namespace = incident.metadata.namespace.as_deref();
+        namespace == Some(names::SYSTEM_NAMESPACE) || namespace == home_of(&incident.spec.subject)
+    });
+    Ok(incidents)
+}
+
+/// Only these two phases have a use for it, which spares the others two reads.
+async fn cooldown_of(
+    context: &Context,
+    incident: &Incident,
+) -> Result<SignedDuration, ClusterError> {
+    Ok(match incident.state().phase {
+        IncidentPhase::Hypothesized | IncidentPhase::Suppressed => {
+            context
+                .cluster
+                .governance(incident)
+                .await?
+                .policy
+                .cooldown
+                .0
+        }
+        _ => stanch_api::InvestigationPolicySpec::default().cooldown.0,
+    })
+}

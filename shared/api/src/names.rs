@@ -31,6 +31,21 @@ pub const TRACE_LABEL: &str = "stanch.dev/incident-trace";
 pub const FULL_FINGERPRINT_ANNOTATION: &str = "stanch.dev/dedup-full-fingerprint";
 pub const FIRST_DETECTOR_ANNOTATION: &str = "stanch.dev/first-detector";
 
+pub fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && !name.contains('.') && is_dns_subdomain(name)
+}
+
+pub fn is_dns_subdomain(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label
+                .bytes()
+                .all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
 /// An object's name, cut to fit a label's value.
 pub fn label_value(name: &str) -> String {
     let start = &name[..name.floor_char_boundary(63)];

@@ -38,6 +38,37 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    /// The reference as an Incident may hold it, if it can. Events and alerts name what they like;
+    /// the kubelet, for one, gives a node's name as its UID.
+    pub fn into_valid(mut self) -> Option<Self> {
+        self.uid = self.uid.filter(|uid| {
+            uid.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+                && uid
+                    .bytes()
+                    .all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f' | b'-'))
+        });
+        let (group, version) = self
+            .api_version
+            .rsplit_once('/')
+            .unwrap_or(("core", &self.api_version));
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit());
+        let is_version = version.strip_prefix('v').is_some_and(|rest| {
+            let stage = rest.split_once("alpha").or(rest.split_once("beta"));
+            stage.map_or(is_number(rest), |(major, minor)| {
+                is_number(major) && is_number(minor)
+            })
+        });
+        let valid = is_version
+            && self.api_version.len() <= 253
+            && names::is_dns_subdomain(group)
+            && self.kind.len() <= 63
+            && self.kind.starts_with(|c: char| c.is_ascii_uppercase())
+            && self.kind.bytes().all(|b| b.is_ascii_alphanumeric())
+            && self.namespace.as_deref().is_none_or(names::is_dns_label)
+            && names::is_dns_subdomain(&self.name);
+        valid.then_some(self)
+    }
+
     /// Whether both have one kind, namespace and name, whatever their UIDs.
     pub fn has_name_of(&self, other: &Self) -> bool {
         self.name == other.name && self.kind == other.kind && self.namespace == other.namespace

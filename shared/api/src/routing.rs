@@ -1,6 +1,6 @@
 //! Which function hears of which change to a Stanch object. Any other change wakes nobody.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
@@ -128,19 +128,19 @@ impl Routable {
 
     /// When each function must look. An entry stands until that function has done its work, so the
     /// forwarder may send it again and again.
-    pub fn due(&self, kind: Kind) -> BTreeMap<Function, Timestamp> {
+    pub fn due(&self, kind: Kind) -> BTreeSet<(Function, Timestamp)> {
         let Self { metadata, status } = self;
         // `detect` has created it and is about to write its status, which wakes `triage`.
         let half_made = metadata.annotations.first_detector.is_some() && status.severity.is_none();
         let unread = status.observed_generation != metadata.generation && !half_made;
         let judged = kind == Kind::Incident && status.verdict.is_some() && self.is_open();
-        let mut due = status.wake_at.0.clone();
+        let mut due: BTreeSet<_> = status.wake_at.0.clone().into_iter().collect();
         if let Some(owner) = self.owner(kind)
             && (unread || judged)
         {
             // Long past by any clock, and different for each generation.
             let at_once = Timestamp::from_second(metadata.generation.unwrap_or_default());
-            due.insert(owner, at_once.unwrap_or_default());
+            due.insert((owner, at_once.unwrap_or_default()));
         }
         due
     }
@@ -255,7 +255,7 @@ mod tests {
     }
 
     fn due(kind: Kind, object: &Routable) -> Vec<Function> {
-        object.due(kind).into_keys().collect()
+        object.due(kind).into_iter().map(|(to, _)| to).collect()
     }
 
     #[test]

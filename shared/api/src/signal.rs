@@ -44,6 +44,8 @@ pub struct Shape {
     pub reason: Redacted,
     pub reporter: Redacted,
     pub container: Option<String>,
+    /// How a container that was not OOM-killed ended.
+    pub exit_code: Option<i32>,
     /// The message without its variable parts.
     pub symptom: Redacted,
 }

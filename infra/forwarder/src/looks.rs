@@ -1,0 +1,73 @@
+//! Watching Stanch's own objects, and waking the functions that they ask for.
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use kube::runtime::watcher::Event;
+use stanch_api::{Function, Kind, Message, Routable, names};
+use tokio::sync::watch::Sender;
+
+use crate::{Forwarder, Outbox, locked, timers::Timers, watch::Target};
+
+impl Forwarder {
+    pub(crate) async fn forward_looks(&self) {
+        let watches = Kind::ALL.map(|kind| {
+            let target = Target::new(names::API_VERSION, &kind.to_string(), 100);
+            self.follow(target, move |event| self.on_own_object(kind, event))
+        });
+        let readers = Function::CONSUMERS
+            .into_iter()
+            .filter(|&to| to != Function::Detect);
+        let pumps = readers.map(|to| {
+            self.pump(
+                to,
+                Looks {
+                    forwarder: self,
+                    to,
+                },
+            )
+        });
+        tokio::join!(join_all(watches), join_all(pumps));
+    }
+
+    fn on_own_object(&self, kind: Kind, event: Event<Routable>) {
+        self.change_timers(|timers, now| match event {
+            Event::Init => timers.begin_list(kind),
+            Event::InitApply(object) | Event::Apply(object) => timers.apply(kind, object, now),
+            Event::Delete(object) => timers.delete(kind, &object.look(kind).uid, now),
+            Event::InitDone => timers.end_list(kind, now),
+        });
+    }
+
+    pub(crate) fn change_timers(&self, change: impl FnOnce(&mut Timers, Timestamp)) {
+        change(&mut locked(&self.timers), self.clock.now());
+        self.timers_changed.send_replace(());
+    }
+}
+
+struct Looks<'a> {
+    forwarder: &'a Forwarder,
+    to: Function,
+}
+
+impl Outbox for Looks<'_> {
+    fn take(&self, now: Timestamp) -> Vec<Message> {
+        let looks = locked(&self.forwarder.timers).take(self.to, now);
+        looks.into_iter().map(Message::Look).collect()
+    }
+
+    fn put_back(&self, messages: Vec<Message>, now: Timestamp) {
+        for message in messages {
+            if let Message::Look(look) = message {
+                locked(&self.forwarder.timers).send_once(self.to, look, now);
+            }
+        }
+    }
+
+    fn next_due(&self) -> Option<Timestamp> {
+        locked(&self.forwarder.timers).next_due(self.to)
+    }
+
+    fn changed(&self) -> &Sender<()> {
+        &self.forwarder.timers_changed
+    }
+}

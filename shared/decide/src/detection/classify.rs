@@ -1,0 +1,130 @@
+//! The class of a symptom, and how much of it a healthy cluster shows.
+
+use stanch_api::{ObjectRef, Origin, Shape, SignalClass};
+
+use super::{
+    observe::{AT_CEILING, FLUX_WAITING, is_flux},
+    pod::{CANNOT_PULL, CRASHING, OOM_KILLED},
+};
+
+pub fn class_of(shape: &Shape, object: &ObjectRef) -> SignalClass {
+    use SignalClass as C;
+    let says = |parts: &[&str]| parts.iter().any(|part| shape.symptom.contains(part));
+    let from_status = shape.origin == Origin::Status;
+    match (object.kind.as_str(), shape.reason.as_str()) {
+        _ if shape.origin == Origin::Alert => C::Alert,
+        // These two lead to a pull request, so no Event can claim them.
+        (_, OOM_KILLED) if from_status => C::Memory,
+        (_, AT_CEILING) if from_status => C::Autoscaler,
+        (_, OOM_KILLED | AT_CEILING) => C::Other,
+        _ if is_flux(&object.api_version) => C::Delivery,
+        ("Application", _) if object.api_version.starts_with("argoproj.io/") => C::Delivery,
+        ("Node", _)
+        | ("Pod", "FailedCreatePodSandBox" | "NetworkNotReady" | "FailedCreatePodContainer") => {
+            C::Node
+        }
+        ("HorizontalPodAutoscaler" | "ScaledObject" | "ScaledJob", _) => C::Autoscaler,
+        ("Pod", CANNOT_PULL | "ErrImagePull" | "ErrImageNeverPull" | "InspectFailed") => {
+            C::ImagePull
+        }
+        ("Pod", "Failed" | "BackOff")
+            if says(&[
+                "pull image",
+                "pulling image",
+                "ImagePull",
+                "ImageName",
+                "ImageNeverPull",
+            ]) =>
+        {
+            C::ImagePull
+        }
+        ("Pod", CRASHING | "BackOff" | "FailedPostStartHook") => C::CrashLoop,
+        ("Pod", "Failed" | "CreateContainerConfigError" | "CreateContainerError") => {
+            C::ContainerConfig
+        }
+        ("Pod", "Unhealthy") => C::Probe,
+        (_, "FailedScheduling") => C::Scheduling,
+        ("PersistentVolumeClaim" | "PersistentVolume", _)
+        | (
+            _,
+            "FailedMount" | "FailedAttachVolume" | "FailedMapVolume" | "FailedBinding"
+            | "VolumeResizeFailed",
+        ) => C::Volume,
+        ("Pod", "Evicted") => C::Eviction,
+        (_, "FailedCreate")
+            if says(&[
+                "quota",
+                "usage per Container",
+                "usage per Pod",
+                "limit to request ratio",
+            ]) =>
+        {
+            C::Quota
+        }
+        (_, "FailedCreate" | "ProgressDeadlineExceeded" | "ReplicaSetCreateError") => C::Rollout,
+        ("Job", _) if from_status => C::Job,
+        (
+            "Job",
+            "BackoffLimitExceeded"
+            | "DeadlineExceeded"
+            | "PodFailurePolicy"
+            | "MaxFailedIndexesExceeded",
+        ) => C::Job,
+        _ => C::Other,
+    }
+}
+
+/// Warnings that report no fault, or only echo one that has its own signal.
+pub fn is_noise(shape: &Shape, class: SignalClass) -> bool {
+    const NOISE: [&str; 9] = [
+        // Every pod of a lost node gets one; the node has the incident.
+        "NodeNotReady",
+        // The node's copy of a container's OOM kill.
+        "OOMKilling",
+        "InvalidDiskCapacity",
+        "CgroupV1",
+        "ProbeWarning",
+        "FailedDaemonPod",
+        "ExceededGracePeriod",
+        "NodeShutdown",
+        "RecreatingFailedPod",
+    ];
+    let reason = shape.reason.as_str();
+    shape.origin == Origin::Event
+        && (NOISE.contains(&reason)
+            || (class == SignalClass::Delivery && FLUX_WAITING.contains(&reason)))
+}
+
+/// Warnings that come a few times in the ordinary course of a rollout.
+pub fn is_routine(shape: &Shape) -> bool {
+    let reason = shape.reason.as_str();
+    let starts = [
+        "FailedToUpdateEndpoint",
+        "FailedToCreateEndpoint",
+        "FailedComputeMetricsReplicas",
+        "FailedKillPod",
+        "FailedPreStopHook",
+    ];
+    shape.origin == Origin::Event
+        && (starts.iter().any(|start| reason.starts_with(start))
+            || (reason.starts_with("FailedGet") && reason.ends_with("Metric"))
+            || ["the object has been modified", "being terminated"]
+                .iter()
+                .any(|part| shape.symptom.contains(part)))
+}
+
+/// Whether a failure to pull is the network's or the registry's, and so may pass by itself.
+pub fn is_passing_pull_failure(message: &str) -> bool {
+    [
+        "timeout",
+        "QPS exceeded",
+        "connection reset",
+        "Too Many Requests",
+        "toomanyrequests",
+        "Service Unavailable",
+        "Bad Gateway",
+        "context canceled",
+    ]
+    .iter()
+    .any(|part| message.contains(part))
+}

@@ -1,0 +1,116 @@
+//! A fault: all that a batch of signals says under one fingerprint.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use stanch_api::{
+    FindingSource, IncidentSpec, ObjectRef, Origin, Severity, Shape, SignalClass, names,
+};
+use stanch_redact::{Redacted, SecretKind};
+
+use super::{marks::Occurrence, mask::canonical};
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub spec: IncidentSpec,
+    pub class: SignalClass,
+    pub origin: Origin,
+    pub exit_code: Option<i32>,
+    /// The namespace and name of the SREWatch that selects the workload.
+    pub watch: (String, String),
+    pub severity: Severity,
+    pub message: Redacted,
+    /// The symptoms that follow from it.
+    pub consequences: Vec<Redacted>,
+    pub secrets: Vec<(FindingSource, Vec<SecretKind>)>,
+    /// The believable occurrences, by source.
+    pub occurrences: BTreeMap<u64, Occurrence>,
+    /// The counts of the sources that were set aside.
+    pub set_aside: BTreeMap<u64, u32>,
+    /// When it was last known to be going on, if it is a state.
+    pub stands_at: Option<Timestamp>,
+    /// Why it opens no incident. It may still count towards one that is open.
+    pub reservation: Option<Reservation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reservation {
+    #[error("the DetectionPolicy ignores it")]
+    Ignored,
+    #[error("healthy clusters show this warning")]
+    Routine,
+    #[error("it has not occurred often enough")]
+    TooFew,
+    #[error("it has not lasted long enough")]
+    TooBrief,
+    #[error("it is old")]
+    Old,
+    #[error("live status does not show it")]
+    Recovered,
+    #[error("the container is still starting")]
+    Starting,
+    #[error("the object is stopping or gone")]
+    Gone,
+    #[error("the pod's template has been replaced")]
+    RetiredTemplate,
+}
+
+impl Fault {
+    /// How often it has occurred.
+    pub fn count(&self) -> u64 {
+        let counted = self
+            .occurrences
+            .values()
+            .filter(|occurrence| occurrence.counts);
+        counted.map(|occurrence| u64::from(occurrence.count)).sum()
+    }
+
+    /// The workloads that a failed health check names, as in `[Deployment/shop/web status: ...]`.
+    pub fn blamed_workloads(&self) -> Vec<ObjectRef> {
+        let is_health = matches!(
+            self.spec.reason.as_str(),
+            "HealthCheckFailed" | "Degraded" | "UpgradeFailed" | "InstallFailed"
+        );
+        let words = self
+            .message
+            .split([' ', '[', ']', ','])
+            .filter(|_| self.class == SignalClass::Delivery && is_health);
+        let named = words.filter_map(|word| match *word.split('/').collect::<Vec<_>>() {
+            [kind, namespace, name] => ObjectRef {
+                api_version: "v1".into(),
+                kind: kind.into(),
+                namespace: Some(namespace.into()),
+                name: name.into(),
+                uid: None,
+            }
+            .into_valid(),
+            _ => None,
+        });
+        named.take(16).collect()
+    }
+}
+
+/// It holds no UID and no time, so a restart, a relist or a recreated workload cannot change it.
+pub fn fingerprint(
+    cluster: &str,
+    subject: &ObjectRef,
+    shape: &Shape,
+    class: SignalClass,
+) -> String {
+    let identity = serde_json::json!([
+        cluster,
+        subject.namespace,
+        subject.kind,
+        subject.name,
+        shape.reason,
+        shape.reporter,
+        shape.container,
+        // With the same words, an Event must not pass for a kill or a ceiling.
+        class,
+        canonical(&shape.symptom),
+    ]);
+    format!(
+        "sha256:{}",
+        names::sha256_hex(identity.to_string().as_bytes())
+    )
+}

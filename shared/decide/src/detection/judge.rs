@@ -1,0 +1,358 @@
+//! Grouping signals into faults, each under its workload and the SREWatch that selects it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use stanch_api::{
+    About, Candidate, DetectionPolicySpec, EventType, FindingSource, Ignore, IncidentSpec, Labels,
+    ObjectRef, Origin, SREWatch, Severity, Shape, Signal, SignalClass, Source,
+};
+use stanch_redact::{Redacted, SecretKind};
+
+use super::{
+    Fault, Reservation, Snapshot,
+    classify::class_of,
+    fault::fingerprint,
+    marks::Occurrence,
+    observe,
+    seen::Seen,
+    severity,
+    snapshot::Place,
+    weigh::{Scales, Weight},
+};
+
+pub struct Court<'a> {
+    /// The cluster's identity.
+    pub cluster: &'a str,
+    pub snapshot: &'a Snapshot,
+    pub watches: &'a [SREWatch],
+    /// The policy in force for each `detectionPolicyRef`.
+    pub policies: &'a BTreeMap<Option<String>, DetectionPolicySpec>,
+    pub now: Timestamp,
+}
+
+/// A fault while its signals are being heard.
+struct Case<'a> {
+    fault: Fault,
+    policy: &'a DetectionPolicySpec,
+    top: Option<&'a Seen>,
+    stated_severity: Option<Severity>,
+    /// The lowest bar that any of its sources sets.
+    bar: Option<Weight>,
+    failing: BTreeSet<String>,
+    since: i64,
+    until: i64,
+}
+
+/// The namespace that an SREWatch must cover to select this subject.
+pub fn home_of(subject: &ObjectRef) -> Option<&str> {
+    if subject.kind == "Namespace" {
+        Some(&subject.name)
+    } else {
+        subject.namespace.as_deref()
+    }
+}
+
+impl<'a> Court<'a> {
+    /// The faults of the watched workloads, causes before their consequences.
+    pub fn faults(&self, signals: &[Signal]) -> Vec<Fault> {
+        let mut by_object: BTreeMap<&About, Vec<(&Signal, &Source)>> = BTreeMap::new();
+        for signal in signals {
+            for source in &signal.sources {
+                by_object
+                    .entry(&source.about)
+                    .or_default()
+                    .push((signal, source));
+            }
+        }
+        let mut cases = BTreeMap::new();
+        for (about, heard) in by_object {
+            let place = self.snapshot.place(about);
+            let Some(watch) = self.watch_of(&place) else {
+                continue;
+            };
+            let Some(policy) = self.policies.get(&watch.spec.detection_policy_ref) else {
+                continue;
+            };
+            let live = place.object.map(observe::status).unwrap_or_default();
+            for (signal, source) in heard {
+                let scales = Scales {
+                    policy,
+                    place: &place,
+                    live: &live,
+                    observed_at: signal.observed_at,
+                    now: self.now,
+                };
+                let root = scales.cause_of(&signal.shape, class_of(&signal.shape, &about.object));
+                let (shape, message, counted) = match root {
+                    Some(root) => (&root.shape, &root.message, &root.source),
+                    None => (&signal.shape, &signal.message, source),
+                };
+                let class = class_of(shape, &about.object);
+                let case = cases
+                    .entry((place.subject.clone(), shape.clone(), watch.name_any()))
+                    .or_insert_with(|| {
+                        Case::new(
+                            self.fault(&place.subject, shape, class, message, watch),
+                            policy,
+                            place.top,
+                        )
+                    });
+                if policy.ignore.iter().any(|rule| ignores(rule, &case.fault)) {
+                    case.fault.reservation = Some(Reservation::Ignored);
+                    case.fault.set_aside.insert(counted.id, counted.count);
+                    continue;
+                }
+                case.stated_severity = case.stated_severity.max(signal.severity);
+                case.note_secrets(signal.shape.origin, &signal.secrets);
+                case.hear(counted, scales.weigh(shape, class, counted), &scales);
+                if let Some(root) = root {
+                    case.note_secrets(Origin::Status, &root.secrets);
+                    case.hear_consequence(signal, source);
+                }
+            }
+        }
+        // Shapes that differ only in the order of a list, or in origin, are one fault.
+        let mut merged: BTreeMap<_, Case> = BTreeMap::new();
+        for case in cases.into_values() {
+            let key = (
+                case.fault.class,
+                case.fault.spec.fingerprint.clone(),
+                case.fault.spec.subject.uid.clone(),
+            );
+            match merged.get_mut(&key) {
+                Some(first) => first.merge(case),
+                None => drop(merged.insert(key, case)),
+            }
+        }
+        let mut faults: Vec<_> = merged.into_values().map(Case::close).collect();
+        faults.sort_by_key(|fault| (fault.reservation.is_some(), fault.class, fault.origin));
+        faults
+    }
+
+    fn watch_of(&self, place: &Place) -> Option<&'a SREWatch> {
+        let namespace = home_of(&place.subject);
+        let home = namespace.and_then(|name| self.snapshot.get(&Snapshot::namespace(name)));
+        let objects = [place.top, place.top.map(Seen::pod_template), place.object];
+        let none = Labels::new();
+        let mut labels: Vec<_> = objects
+            .into_iter()
+            .flatten()
+            .map(|object| &object.metadata.labels)
+            .collect();
+        if labels.is_empty() {
+            labels.push(&none);
+        }
+        let namespace_labels = home.map_or(&none, |home| &home.metadata.labels);
+        SREWatch::winner(
+            self.watches,
+            Candidate {
+                namespace,
+                namespace_labels,
+                labels: &labels,
+            },
+        )
+    }
+
+    fn fault(
+        &self,
+        subject: &ObjectRef,
+        shape: &Shape,
+        class: SignalClass,
+        message: &Redacted,
+        watch: &SREWatch,
+    ) -> Fault {
+        Fault {
+            spec: IncidentSpec {
+                fingerprint: fingerprint(self.cluster, subject, shape, class),
+                subject: subject.clone(),
+                reason: shape.reason.to_string(),
+                r#type: EventType::Warning,
+                reporting_controller: Some(shape.reporter.to_string())
+                    .filter(|name| !name.is_empty()),
+                symptom: Some(shape.symptom.clone()),
+                signal_class: Some(class),
+                container: shape.container.clone(),
+            },
+            class,
+            origin: shape.origin,
+            exit_code: shape.exit_code,
+            watch: (watch.namespace().unwrap_or_default(), watch.name_any()),
+            severity: Severity::Low,
+            message: message.clone(),
+            consequences: Vec::new(),
+            secrets: Vec::new(),
+            occurrences: BTreeMap::new(),
+            set_aside: BTreeMap::new(),
+            stands_at: None,
+            reservation: None,
+        }
+    }
+}
+
+impl<'a> Case<'a> {
+    fn new(fault: Fault, policy: &'a DetectionPolicySpec, top: Option<&'a Seen>) -> Self {
+        Self {
+            fault,
+            policy,
+            top,
+            stated_severity: None,
+            bar: None,
+            failing: BTreeSet::new(),
+            since: i64::MAX,
+            until: 0,
+        }
+    }
+
+    fn note_secrets(&mut self, origin: Origin, kinds: &[SecretKind]) {
+        let source = match origin {
+            Origin::Status => FindingSource::Status,
+            Origin::Event => FindingSource::Event,
+            Origin::Alert => FindingSource::Alert,
+        };
+        if !kinds.is_empty()
+            && !self
+                .fault
+                .secrets
+                .iter()
+                .any(|noted| noted.0 == source && noted.1 == kinds)
+        {
+            self.fault.secrets.push((source, kinds.to_vec()));
+        }
+    }
+
+    fn hear(&mut self, source: &Source, weighed: Result<Weight, Reservation>, scales: &Scales) {
+        let weight = match weighed {
+            Ok(weight) => weight,
+            Err(reservation) => {
+                self.fault.reservation = Some(reservation);
+                self.fault.set_aside.insert(source.id, source.count);
+                return;
+            }
+        };
+        self.occur(source.id, Occurrence::of(source, true));
+        self.lower_bar(weight);
+        let observed = scales.observed_at.as_second();
+        self.since = self.since.min(if source.first > 0 {
+            source.first.min(observed)
+        } else {
+            observed
+        });
+        self.until = self.until.max(if weight.standing {
+            scales.now.as_second()
+        } else {
+            source.last
+        });
+        if weight.standing {
+            // Nothing in the cluster can confirm that an alert still fires.
+            let at = if self.fault.origin == Origin::Alert {
+                scales.observed_at
+            } else {
+                scales.now
+            };
+            self.fault.stands_at = self.fault.stands_at.max(Some(at));
+            if source.about.object.kind == "Pod" {
+                self.failing.insert(source.about.object.name.clone());
+            }
+        }
+    }
+
+    fn hear_consequence(&mut self, signal: &Signal, source: &Source) {
+        self.occur(source.id, Occurrence::of(source, false));
+        let told = Redacted::new(format!("{}: {}", signal.shape.reason, signal.shape.symptom));
+        if !self.fault.consequences.contains(&told) {
+            self.fault.consequences.push(told);
+        }
+    }
+
+    fn occur(&mut self, id: u64, occurrence: Occurrence) {
+        let known = self.fault.occurrences.entry(id).or_insert(occurrence);
+        if occurrence.count > known.count {
+            *known = occurrence;
+        }
+    }
+
+    fn lower_bar(&mut self, weight: Weight) {
+        let bar = self.bar.get_or_insert(weight);
+        bar.min_count = bar.min_count.min(weight.min_count);
+        bar.min_seconds = bar.min_seconds.min(weight.min_seconds);
+    }
+
+    fn merge(&mut self, other: Self) {
+        other.bar.into_iter().for_each(|bar| self.lower_bar(bar));
+        other
+            .fault
+            .occurrences
+            .into_iter()
+            .for_each(|(id, occurrence)| self.occur(id, occurrence));
+        self.fault.set_aside.extend(other.fault.set_aside);
+        self.fault.secrets.extend(other.fault.secrets);
+        self.fault.consequences.extend(other.fault.consequences);
+        self.fault.stands_at = self.fault.stands_at.max(other.fault.stands_at);
+        self.failing.extend(other.failing);
+        self.since = self.since.min(other.since);
+        self.until = self.until.max(other.until);
+    }
+
+    fn close(self) -> Fault {
+        let mut fault = self.fault;
+        let Some(bar) = self.bar else { return fault };
+        let threshold = self
+            .policy
+            .thresholds
+            .iter()
+            .find(|threshold| threshold.class == fault.class);
+        let min_count = threshold.and_then(|t| t.min_count).unwrap_or(bar.min_count);
+        let min_seconds = threshold
+            .and_then(|t| t.r#for)
+            .map_or(bar.min_seconds, |wait| wait.0.as_secs());
+        let lasted = self.until.saturating_sub(self.since).max(0);
+        fault.reservation = if fault.count().max(1) < min_count {
+            Some(Reservation::TooFew)
+        } else {
+            (lasted < min_seconds).then_some(Reservation::TooBrief)
+        };
+        let failing = self.failing.len().try_into().unwrap_or(u32::MAX);
+        let stated = threshold.and_then(|t| t.severity).or(self.stated_severity);
+        fault.severity = stated.unwrap_or_else(|| severity::of(&fault, self.top, failing, lasted));
+        fault
+    }
+}
+
+fn ignores(rule: &Ignore, fault: &Fault) -> bool {
+    let spec = &fault.spec;
+    let fits = |pattern: &Option<String>, text: Option<&str>| {
+        pattern
+            .as_ref()
+            .is_none_or(|pattern| text.is_some_and(|text| is_like(pattern, text)))
+    };
+    rule.class.is_none_or(|class| class == fault.class)
+        && fits(&rule.reason, Some(&spec.reason))
+        && fits(&rule.namespace, home_of(&spec.subject))
+        && fits(&rule.kind, Some(&spec.subject.kind))
+        && fits(&rule.name, Some(&spec.subject.name))
+        && fits(&rule.container, spec.container.as_deref())
+        && fits(
+            &rule.message.as_ref().map(|part| format!("*{part}*")),
+            Some(&fault.message),
+        )
+}
+
+/// Only `*` is special, since messages are full of the other characters that globs reserve.
+fn is_like(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text
+        .strip_prefix(start)
+        .and_then(|text| text.strip_suffix(end));
+    inner
+        .and_then(|inner| {
+            middle
+                .split('*')
+                .try_fold(inner, |left, part| Some(left.split_once(part)?.1))
+        })
+        .is_some()
+}

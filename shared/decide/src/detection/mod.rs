@@ -1,0 +1,21 @@
+//! From what the cluster shows to incidents.
+//!
+//! 1. [`observe`] trims an object or an Event to its symptoms, in the forwarder.
+//! 2. [`judge`] checks them against a [`Snapshot`] of live status and groups them into faults.
+//! 3. [`episode`] counts a fault into an incident, or opens one.
+
+mod classify;
+pub mod episode;
+mod fault;
+pub mod judge;
+mod marks;
+mod mask;
+pub mod observe;
+mod pod;
+pub mod seen;
+mod severity;
+mod snapshot;
+mod weigh;
+
+pub use fault::{Fault, Reservation};
+pub use snapshot::{Snapshot, guess_workload};

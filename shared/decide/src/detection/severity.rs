@@ -1,0 +1,55 @@
+//! How bad a fault is: by its class, and by how much of the workload is down.
+
+use stanch_api::{Severity, SignalClass};
+
+use super::{Fault, classify::is_passing_pull_failure, observe::AT_CEILING, seen::Seen};
+
+/// Faults that autoscalers and retries usually clear are Low until they have lasted this long.
+const SETTLING_SECONDS: i64 = 120;
+
+/// `failing` is the number of pods that show the fault now.
+pub fn of(fault: &Fault, top: Option<&Seen>, failing: u32, lasted_seconds: i64) -> Severity {
+    use SignalClass as C;
+    let (kind, reason) = (fault.spec.subject.kind.as_str(), fault.spec.reason.as_str());
+    let may_pass = match fault.class {
+        C::Scheduling | C::Volume => true,
+        C::Node => kind != "Node",
+        C::ImagePull => is_passing_pull_failure(&fault.message),
+        C::Delivery => kind.ends_with("Repository"),
+        C::Autoscaler => reason != AT_CEILING,
+        _ => false,
+    };
+    match fault.class {
+        _ if may_pass && lasted_seconds < SETTLING_SECONDS => Severity::Low,
+        C::Other => Severity::Low,
+        // The pod that waits for the volume has the incident that matters.
+        C::Volume if kind.starts_with("PersistentVolume") && reason == "ProvisioningFailed" => {
+            Severity::Low
+        }
+        C::Node if reason == "NodeNotReady" => Severity::High,
+        C::Node if kind == "Node" && fault.stands_at.is_none() && reason != "SystemOOM" => {
+            Severity::Low
+        }
+        C::Job | C::Autoscaler | C::Delivery | C::Alert => Severity::Medium,
+        _ => top.map_or(Severity::Medium, |top| by_outage(top, failing)),
+    }
+}
+
+fn by_outage(workload: &Seen, failing: u32) -> Severity {
+    let status = &workload.status;
+    let wanted = workload
+        .spec
+        .replicas
+        .or(status.desired_number_scheduled)
+        .unwrap_or(0);
+    // The workload's own count lags behind its pods.
+    let ready = status
+        .ready_replicas
+        .min(status.replicas.unwrap_or(wanted).saturating_sub(failing));
+    match wanted.saturating_sub(ready) {
+        0 => Severity::Medium,
+        down if down == wanted && wanted > 1 => Severity::Critical,
+        down if down >= wanted.div_ceil(2) => Severity::High,
+        _ => Severity::Medium,
+    }
+}

@@ -1,0 +1,215 @@
+//! The live objects that signals are checked against, and the way from an object to its workload.
+
+use std::collections::{BTreeSet, HashMap};
+
+use stanch_api::{About, ObjectRef, Signal};
+
+use super::{mask::is_random_suffix, seen::Seen};
+
+/// The kinds that `detect` may read. An Event can name any other, even a Secret, which is never read.
+const READABLE: [(&str, &str); 15] = [
+    ("Pod", "v1"),
+    ("Node", "v1"),
+    ("Namespace", "v1"),
+    ("ReplicaSet", "apps/v1"),
+    ("Deployment", "apps/v1"),
+    ("StatefulSet", "apps/v1"),
+    ("DaemonSet", "apps/v1"),
+    ("Job", "batch/v1"),
+    ("CronJob", "batch/v1"),
+    ("HorizontalPodAutoscaler", "autoscaling/v2"),
+    ("ScaledObject", "keda.sh/v1alpha1"),
+    ("Kustomization", "kustomize.toolkit.fluxcd.io/v1"),
+    ("HelmRelease", "helm.toolkit.fluxcd.io/v2"),
+    ("GitRepository", "source.toolkit.fluxcd.io/v1"),
+    ("Application", "argoproj.io/v1alpha1"),
+];
+
+pub fn api_version_of(kind: &str) -> Option<&'static str> {
+    let known = READABLE.iter().find(|(known, _)| *known == kind);
+    known.map(|&(_, api_version)| api_version)
+}
+
+/// The reference in the version that `detect` reads, and without its UID.
+fn address(object: &ObjectRef) -> Option<ObjectRef> {
+    let group = |api_version: &str| {
+        api_version
+            .rsplit_once('/')
+            .map(|(group, _)| group.to_owned())
+    };
+    let api_version =
+        api_version_of(&object.kind).filter(|ours| group(ours) == group(&object.api_version))?;
+    Some(ObjectRef {
+        api_version: api_version.to_owned(),
+        uid: None,
+        ..object.clone()
+    })
+}
+
+/// The owner that the name of an object suggests, for when the object itself is gone.
+fn guess_owner(object: &ObjectRef) -> Option<ObjectRef> {
+    let (stem, suffix) = object.name.rsplit_once('-')?;
+    let is_minute = |part: &str| part.len() >= 8 && part.bytes().all(|b| b.is_ascii_digit());
+    let before = stem.rsplit_once('-').map_or("", |(_, part)| part);
+    let kind = match object.kind.as_str() {
+        "Job" if is_minute(suffix) => "CronJob",
+        "ReplicaSet" if is_random_suffix(suffix) => "Deployment",
+        "Pod" if suffix.len() == 5 && is_minute(before) => "Job",
+        "Pod" if suffix.len() == 5 && is_random_suffix(before) => "ReplicaSet",
+        _ => return None,
+    };
+    Some(ObjectRef {
+        api_version: api_version_of(kind)?.to_owned(),
+        kind: kind.to_owned(),
+        namespace: object.namespace.clone(),
+        name: stem.to_owned(),
+        uid: None,
+    })
+}
+
+/// The workload's name, as far as it can be told without asking the cluster.
+pub fn guess_workload(about: &About) -> String {
+    let start = about.owner.as_deref().unwrap_or(&about.object).clone();
+    let chain = std::iter::successors(Some(start), guess_owner);
+    chain.last().map(|top| top.name).unwrap_or_default()
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// `None` is an object that was asked for and does not exist.
+    objects: HashMap<ObjectRef, Option<Seen>>,
+}
+
+/// An object among its owners.
+pub struct Place<'a> {
+    pub object: Option<&'a Seen>,
+    /// The object was asked for and does not exist.
+    pub is_gone: bool,
+    /// Its ReplicaSet or Job, where that is not the top.
+    pub parent: Option<&'a Seen>,
+    pub top: Option<&'a Seen>,
+    pub subject: ObjectRef,
+}
+
+impl Snapshot {
+    pub fn insert(&mut self, object: Seen) {
+        if let Some(address) = address(&object.reference()) {
+            self.objects.insert(address, Some(object));
+        }
+    }
+
+    /// Records that an address which [`Self::wanted`] gave has no object.
+    pub fn insert_absent(&mut self, address: ObjectRef) {
+        self.objects.entry(address).or_default();
+    }
+
+    pub fn get(&self, object: &ObjectRef) -> Option<&Seen> {
+        let found = self.objects.get(&address(object)?)?.as_ref()?;
+        (object.uid.is_none() || found.metadata.uid.is_none() || object.uid == found.metadata.uid)
+            .then_some(found)
+    }
+
+    /// Whether the object is known not to exist.
+    fn lacks(&self, object: &ObjectRef) -> bool {
+        address(object).is_some_and(|address| self.objects.contains_key(&address))
+            && self.get(object).is_none()
+    }
+
+    pub fn namespace(name: &str) -> ObjectRef {
+        ObjectRef {
+            api_version: "v1".into(),
+            kind: "Namespace".into(),
+            namespace: None,
+            name: name.to_owned(),
+            uid: None,
+        }
+    }
+
+    /// What must still be read to place these signals. Reading it may show that more is wanted.
+    pub fn wanted(&self, signals: &[Signal]) -> BTreeSet<ObjectRef> {
+        let sources = signals.iter().flat_map(|signal| &signal.sources);
+        let abouts: BTreeSet<&About> = sources.map(|source| &*source.about).collect();
+        let chains = abouts.into_iter().flat_map(|about| self.chain(about));
+        let addresses = chains.filter_map(|link| address(&link));
+        addresses
+            .filter(|address| !self.objects.contains_key(address))
+            .collect()
+    }
+
+    /// The object and its owners, upwards. It ends at a workload even if an operator owns that,
+    /// since the workload is what people know and what Git is searched for.
+    fn chain(&self, about: &About) -> Vec<ObjectRef> {
+        let mut chain = vec![about.object.clone()];
+        while let Some(link) = chain.last()
+            && chain.len() < 4
+            && matches!(
+                link.kind.as_str(),
+                "Pod" | "ReplicaSet" | "Job" | "HorizontalPodAutoscaler"
+            )
+        {
+            let told = about.owner.as_deref().filter(|_| chain.len() == 1).cloned();
+            let owner = match self.get(link) {
+                Some(object) => object.owner(),
+                None => told.or_else(|| guess_owner(link)),
+            };
+            let scales = |owner: &ObjectRef| {
+                link.kind != "HorizontalPodAutoscaler" || owner.kind == "ScaledObject"
+            };
+            let Some(owner) = owner.filter(scales).and_then(ObjectRef::into_valid) else {
+                break;
+            };
+            chain.push(owner);
+        }
+        chain
+    }
+
+    pub fn place(&self, about: &About) -> Place<'_> {
+        let mut chain = self.chain(about);
+        // A guess that the cluster does not bear out is no owner.
+        while chain.len() > 1
+            && chain
+                .last()
+                .is_some_and(|top| top.uid.is_none() && self.lacks(top))
+        {
+            chain.pop();
+        }
+        let named = chain.last().unwrap_or(&about.object);
+        let top = self.get(named);
+        Place {
+            object: self.get(&about.object),
+            is_gone: self.lacks(&about.object),
+            parent: chain
+                .get(1)
+                .filter(|_| chain.len() > 2)
+                .and_then(|parent| self.get(parent)),
+            top,
+            subject: top
+                .and_then(|top| top.reference().into_valid())
+                .unwrap_or_else(|| named.clone()),
+        }
+    }
+}
+
+impl Place<'_> {
+    /// Whether the pod comes from a template that the workload has left behind, in which this
+    /// container had another image or memory limit. Templates are compared where there are two,
+    /// because admission may have changed the pod.
+    pub fn is_retired(&self, container: &str) -> bool {
+        let Some(top) = self.top else { return false };
+        let revision = |label: &str| self.object.and_then(|pod| pod.metadata.labels.get(label));
+        let outdated = match top.kind.as_str() {
+            "StatefulSet" => revision("controller-revision-hash").is_some_and(|own| {
+                top.status
+                    .update_revision
+                    .as_ref()
+                    .is_some_and(|current| current != own)
+            }),
+            "DaemonSet" => revision("pod-template-generation")
+                .is_some_and(|own| own.parse().ok() != top.metadata.generation),
+            _ => false,
+        };
+        let made_from = self.parent.or(self.object.filter(|_| outdated));
+        top.spec.template.is_some()
+            && made_from.is_some_and(|old| old.container(container) != top.container(container))
+    }
+}
