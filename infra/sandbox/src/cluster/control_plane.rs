@@ -62,6 +62,8 @@ impl ControlPlane {
             "--etcd-db-metric-poll-interval=0",
             "--profiling=false",
         ]);
+        // Its heap is large enough for memory to matter as well as CPU.
+        command.env("GOGC", "200");
         let api_server = Process::spawn(command)?;
         let kubeconfig = PathBuf::new();
         let mut plane = Self {

@@ -56,6 +56,8 @@ impl Repository {
             .await?;
         let clone_url = format!("{}/{OWNER}/{name}.git", gitea.url);
         let path = gitea.dir.join(format!("repositories/{OWNER}/{name}.git"));
+        // Each hook starts Gitea anew for every push, and this one only guards `refs/pull/`.
+        std::fs::remove_file(path.join("hooks/update"))?;
         delivery::map_url(&clone_url, &path);
         let repository = Self {
             gitea,

@@ -144,7 +144,7 @@ impl LambdaHost {
             let start = |_| {
                 let mut command = restricted_command(&function.program)?;
                 command.envs(queue_env(&queues.sqs)).envs([
-                    ("AWS_LAMBDA_RUNTIME_API", &*format!("{address}/.rt/{name}")),
+                    ("AWS_LAMBDA_RUNTIME_API", &*format!("{url}/.rt/{name}")),
                     ("AWS_LAMBDA_FUNCTION_NAME", name),
                     ("AWS_LAMBDA_FUNCTION_VERSION", "1"),
                     ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "1024"),

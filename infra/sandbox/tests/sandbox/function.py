@@ -6,7 +6,7 @@ import shutil
 import sys
 from urllib.request import urlopen
 
-API = f"http://{os.environ['AWS_LAMBDA_RUNTIME_API']}/2018-06-01/runtime/invocation"
+API = f"{os.environ['AWS_LAMBDA_RUNTIME_API']}/2018-06-01/runtime/invocation"
 
 while True:
     with urlopen(f"{API}/next") as invocation:
