@@ -1,0 +1,219 @@
+//! Playing a scenario's steps in a namespace of the sandbox.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value, json};
+use stanch_sandbox::{Clock, Cluster, Node, eventually, node::ANNOTATION};
+
+use crate::scenario::{Condition, Event, Step, Workload};
+
+const APP: &str = "app";
+/// An Event of a standing fault has repeated by the time anyone looks.
+const EVENT_COUNT: u32 = 6;
+
+pub struct Stage<'a> {
+    pub cluster: &'a Cluster,
+    pub node: &'a Node,
+    pub clock: Clock,
+    pub namespace: &'a str,
+}
+
+impl Stage<'_> {
+    pub async fn play(&self, steps: &[Step]) -> Result<()> {
+        let mut last = Value::Null;
+        for step in steps {
+            match step {
+                Step::Run(workload) => last = self.apply(manifest(workload)).await?,
+                Step::Apply(object) => last = self.apply(object.clone()).await?,
+                Step::Await(condition) => self.wait(*condition, &last).await?,
+                Step::Event(event) => self.record(&last, event).await?,
+                Step::Kubelet { waiting, event } => {
+                    let pod = self.report_pod(waiting.as_ref()).await?;
+                    if let Some(event) = event {
+                        self.record(&pod, event).await?;
+                    }
+                }
+                Step::Node {
+                    name,
+                    cpu,
+                    condition,
+                } => {
+                    self.add_node(name, cpu.as_deref(), condition.as_ref())
+                        .await?;
+                }
+                Step::LabelNamespace(labels) => {
+                    let namespace = self.cluster.get("v1", "Namespace", "", self.namespace);
+                    let patch = json!({ "metadata": { "labels": labels } });
+                    self.cluster.patch(&namespace.await?, &patch).await?;
+                }
+                Step::OomKill(container) => self.node.oom_kill(self.namespace, APP, container)?,
+                Step::Evict(message) => self.node.evict(self.namespace, APP, message)?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn get(&self, like: &Value, name: &Value) -> Result<Value> {
+        let (api_version, kind) = (text(&like["apiVersion"]), text(&like["kind"]));
+        (self
+            .cluster
+            .get(api_version, kind, self.namespace, text(name)))
+        .await
+    }
+
+    async fn apply(&self, mut object: Value) -> Result<Value> {
+        object["metadata"]["namespace"] = self.namespace.into();
+        if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0") {
+            owner["uid"] = self.get(owner, &owner["name"]).await?["metadata"]["uid"].take();
+        }
+        let status = object.as_object_mut().and_then(|o| o.remove("status"));
+        self.cluster.apply(&object.to_string()).await?;
+        let applied = self.get(&object, &object["metadata"]["name"]).await?;
+        if let Some(mut status) = status {
+            for condition in status["conditions"].as_array_mut().into_iter().flatten() {
+                condition["lastTransitionTime"] = self.now();
+            }
+            self.cluster.patch_status(&applied, &status).await?;
+        }
+        Ok(applied)
+    }
+
+    fn now(&self) -> Value {
+        format!("{:.0}", (self.clock)()).into()
+    }
+
+    async fn wait(&self, condition: Condition, last: &Value) -> Result<()> {
+        eventually(&format!("{condition:?}"), || async {
+            let object = self.get(last, &last["metadata"]["name"]).await?;
+            let (status, wanted) = (&object["status"], &object["spec"]["replicas"]);
+            let holds = match condition {
+                Condition::Quota => status["used"].is_object(),
+                Condition::Ready => {
+                    let counts = ["replicas", "updatedReplicas", "readyReplicas"];
+                    status["observedGeneration"] == object["metadata"]["generation"]
+                        && counts.iter().all(|count| status[count] == *wanted)
+                }
+            };
+            ensure!(holds, "the status is {status}");
+            Ok(())
+        })
+        .await
+    }
+
+    async fn record(&self, about: &Value, event: &Event) -> Result<()> {
+        let (kind, meta) = (text(&about["kind"]), &about["metadata"]);
+        let reporter = match kind {
+            "Pod" => "kubelet",
+            "HorizontalPodAutoscaler" => "horizontal-pod-autoscaler",
+            _ => "kustomize-controller",
+        };
+        let name = format!("{}.{}", text(&meta["name"]), event.reason.to_lowercase());
+        let mut event = json!({
+            "apiVersion": "v1", "kind": "Event", "metadata": { "name": name },
+            "involvedObject": {
+                "apiVersion": about["apiVersion"], "kind": kind,
+                "namespace": self.namespace, "name": meta["name"], "uid": meta["uid"],
+            },
+            "type": "Warning", "reason": event.reason, "message": event.message,
+            "source": { "component": reporter }, "count": EVENT_COUNT,
+            "firstTimestamp": self.now(), "lastTimestamp": self.now(),
+        });
+        if kind == "Pod" && event["reason"] == "Failed" {
+            event["involvedObject"]["fieldPath"] = format!("spec.containers{{{APP}}}").into();
+        }
+        self.apply(event).await.map(drop)
+    }
+
+    /// Without `waiting` the container runs and is ready, though the pod is not.
+    async fn report_pod(&self, waiting: Option<&Value>) -> Result<Value> {
+        let mut pod = eventually("there is a pod", || async {
+            let pods = self.cluster.list("v1", "Pod", self.namespace).await?;
+            pods.into_iter().next().context("there is none")
+        })
+        .await?;
+        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        let (phase, state) = match waiting {
+            Some(waiting) => ("Pending", json!({ "waiting": waiting })),
+            None => ("Running", json!({ "running": { "startedAt": self.now() } })),
+        };
+        let condition = |name, holds| {
+            let status = if holds { "True" } else { "False" };
+            json!({ "type": name, "status": status, "lastTransitionTime": self.now() })
+        };
+        let status = json!({
+            "phase": phase,
+            "startTime": self.now(),
+            "conditions": [
+                condition("PodScheduled", true),
+                condition("ContainersReady", waiting.is_none()),
+                condition("Ready", false),
+            ],
+            "containerStatuses": [{
+                "name": APP, "image": pod["spec"]["containers"][0]["image"], "imageID": "",
+                "ready": waiting.is_none(), "restartCount": 0, "state": state,
+            }],
+        });
+        self.cluster.patch_status(&pod, &status).await?;
+        Ok(pod)
+    }
+
+    /// The taint is there before the node has room, so no other scenario's pod lands on it.
+    async fn add_node(&self, name: &str, cpu: Option<&str>, state: Option<&Value>) -> Result<()> {
+        let node = json!({
+            "apiVersion": "v1", "kind": "Node",
+            "metadata": { "name": name, "labels": { "pool": name } },
+            "spec": { "taints": [{ "key": "pool", "value": name, "effect": "NoSchedule" }] },
+        });
+        self.apply(node).await?;
+        self.node.register(name, cpu.unwrap_or("4"), "16Gi").await?;
+        if let Some(state) = state {
+            let [kind, status, reason, message] =
+                ["type", "status", "reason", "message"].map(|field| text(&state[field]));
+            (self.node.set_condition(name, kind, status, reason, message)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn overlaid(mut plain: Value, fields: &Map<String, Value>) -> Value {
+    for (name, value) in fields {
+        plain[name] = value.clone();
+    }
+    plain
+}
+
+fn manifest(workload: &Workload) -> Value {
+    let kind = workload.kind.as_deref().unwrap_or("Deployment");
+    let container = json!({
+        "name": APP,
+        "image": "registry.example.com/shop/app:1.0",
+        "ports": [{ "containerPort": 8080 }],
+        "resources": { "requests": { "memory": "128Mi" }, "limits": { "memory": "256Mi" } },
+    });
+    let mut containers = vec![overlaid(container, &workload.container)];
+    containers.extend(workload.sidecar.clone());
+    let mut template = json!({
+        "metadata": { "labels": { "app": APP } },
+        "spec": overlaid(json!({ "containers": containers }), &workload.pod),
+    });
+    if let Some(behaviour) = &workload.behaviour {
+        template["metadata"]["annotations"] = json!({ ANNOTATION: behaviour.to_string() });
+    }
+    let (api_version, spec) = if kind == "Job" {
+        template["spec"]["restartPolicy"] = "Never".into();
+        ("batch/v1", json!({ "template": template }))
+    } else {
+        let selector = json!({ "matchLabels": { "app": APP } });
+        (
+            "apps/v1",
+            json!({ "selector": selector, "template": template }),
+        )
+    };
+    json!({
+        "apiVersion": api_version, "kind": kind, "metadata": { "name": APP },
+        "spec": overlaid(spec, &workload.spec),
+    })
+}
