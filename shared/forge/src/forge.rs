@@ -8,8 +8,8 @@ use crate::error::failure;
 use crate::http::encode;
 use crate::model::{IssuePost, Post, name_of};
 use crate::{
-    Commit, Issue, IssueKey, MergeOutcome, Mergeable, NewCommit, NewPullRequest, PullRequest,
-    PullRequestState, Result, Review, Thread,
+    Commit, Error, Issue, IssueKey, MergeOutcome, Mergeable, NewCommit, NewPullRequest,
+    PullRequest, PullRequestState, Result, Review, Thread,
 };
 
 /// No branch outside this prefix is ever written or deleted.
@@ -24,8 +24,8 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(1);
 /// The kill switch. It is asked right before each writing request, retries included.
 #[async_trait]
 pub trait WriteGuard: Send + Sync {
-    /// Any error stops the write and is passed on: [`crate::Error::Paused`], or
-    /// [`crate::Error::Unavailable`] when the switch cannot be read.
+    /// Any error stops the write and is passed on: [`Error::Paused`], or
+    /// [`Error::Unavailable`] when the switch cannot be read.
     async fn before_write(&self) -> Result<()>;
 }
 
@@ -77,7 +77,7 @@ pub trait Forge: Steps {
 
     /// Makes the branch, with one commit on top of the base, and returns that commit. What an
     /// earlier attempt left is finished or adopted. A branch that holds anything else is left
-    /// alone and gives [`crate::Error::Conflict`].
+    /// alone and gives [`Error::Conflict`].
     async fn commit_to_new_branch(
         &self,
         commit: &NewCommit,
@@ -133,7 +133,8 @@ pub trait Forge: Steps {
             other => return Ok(other.is_none()),
         }
         match self.remove_branch(branch, head, guard).await {
-            Err(error) if error.is_rejection() || matches!(error, crate::Error::NotFound(_)) => {
+            // GitHub reports a failed head guard as an internal error, so only the branch can tell.
+            Err(error) if !matches!(error, Error::Paused | Error::RateLimited { .. }) => {
                 match self.branch_head(branch).await? {
                     Some(found) if found == head => Err(error),
                     other => Ok(other.is_none()),
@@ -226,7 +227,7 @@ pub trait Forge: Steps {
     /// Succeeds also if auto-merge was not on.
     async fn disable_auto_merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<()> {
         match self.cancel_auto_merge(pull, guard).await {
-            Err(error) if error.is_rejection() || matches!(error, crate::Error::NotFound(_)) => {
+            Err(error) if error.is_rejection() || matches!(error, Error::NotFound(_)) => {
                 let now = self.pull_request(pull.number).await?;
                 if self.auto_merge_enabled(&now).await? {
                     Err(error)

@@ -12,7 +12,7 @@ use super::rest::REPOSITORY_NODE;
 use crate::git_host::state::{NAME, OWNER, Readiness, State};
 use crate::{items, text};
 
-/// The field's value, or an error's type and message.
+/// The field's value, or an error's type, which may be empty, and message.
 type Outcome = Result<Result<Value, (&'static str, String)>>;
 
 fn refuse(kind: &'static str, message: &str) -> Result<Value, (&'static str, String)> {
@@ -67,6 +67,7 @@ pub fn answer(state: &mut State, caller: &Caller, request: &Value) -> Result<Res
     };
     Ok(Json(match outcome {
         Ok(value) => json!({"data": {field: value}}),
+        Err(("", message)) => json!({"errors": [{"message": message}]}),
         Err((kind, message)) => {
             json!({"data": {field: null}, "errors": [{"type": kind, "message": message}]})
         }
@@ -119,8 +120,8 @@ fn delete_ref(state: &mut State, update: &Value) -> Outcome {
         .is_some_and(|before| state.git.head(branch).as_deref() != Some(before))
     {
         return Ok(refuse(
-            "UNPROCESSABLE",
-            "The ref is not at the expected value",
+            "",
+            "Something went wrong while executing your query.",
         ));
     }
     state.delete_branch(branch)?;
