@@ -98,6 +98,10 @@ pub struct RemediationRequestSpec {
     #[serde(default)]
     #[schemars(with = "Option<schema::Subdomain>")]
     pub revert_of: Option<String>,
+    /// The observations that led to the plan. Shown as plain text in the pull request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), inner(length(max = 1024)))]
+    pub evidence: Vec<stanch_redact::Redacted>,
     /// Why the proposer chose this value, and what a reviewer should know. Shown as plain text in
     /// the pull request.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

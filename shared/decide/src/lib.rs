@@ -5,3 +5,8 @@ pub mod detection;
 pub mod notify;
 pub mod rules;
 pub mod triage;
+
+pub mod markdown;
+pub mod propose;
+pub mod remediation;
+pub mod workload;

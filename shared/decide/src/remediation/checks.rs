@@ -1,0 +1,268 @@
+//! The checks that a delivered change must pass, each on one look at the cluster.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Container, Pod};
+use kube::ResourceExt;
+use stanch_api::{Action, RemediationRequestSpec, VerificationCheck as Check};
+
+use super::{Target, Why, reason};
+use crate::workload::{self, Autoscaler, Workload};
+
+/// How a check does not hold, from the mildest to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shortfall {
+    /// Nothing has run that could show whether the change works.
+    NoEvidence,
+    /// It does not hold now, and may yet.
+    Lapsed,
+    /// It can never hold again.
+    Broken,
+}
+
+pub type Outcome = Result<(), (Shortfall, Why)>;
+
+fn no_evidence(reason: &str, message: impl Into<String>) -> Outcome {
+    Err((Shortfall::NoEvidence, Why::new(reason, message)))
+}
+
+fn lapsed(reason: &str, message: impl Into<String>) -> Outcome {
+    Err((Shortfall::Lapsed, Why::new(reason, message)))
+}
+
+pub const PODS_PENDING: &str = "PodsPending";
+
+/// The request's own checks, and those that its action always needs.
+pub fn required(spec: &RemediationRequestSpec) -> BTreeSet<Check> {
+    let own: &[Check] = match spec.action {
+        // A revert restores a state that was known to be faulty, so health would prove nothing.
+        _ if spec.revert_of.is_some() => &[],
+        Action::SetContainerMemoryLimit(_) => &[Check::WorkloadHealthy, Check::NoNewOOMKills],
+        Action::AdjustKedaMaxReplicas(_) => &[Check::KedaReady],
+        Action::AdjustHpaMaxReplicas(_) | Action::RollbackImage(_) => &[Check::WorkloadHealthy],
+    };
+    let asked = spec.verification.checks.iter();
+    own.iter()
+        .chain(asked)
+        .copied()
+        .chain([Check::DeliveryRevisionApplied])
+        .collect()
+}
+
+fn has_desired_value(action: &Action, container: &Container) -> bool {
+    match action {
+        Action::SetContainerMemoryLimit(memory) => {
+            workload::memory_limit(container) == Some(memory.desired.bytes())
+        }
+        Action::RollbackImage(rollback) => container.image.as_ref() == Some(&rollback.desired),
+        Action::AdjustKedaMaxReplicas(_) | Action::AdjustHpaMaxReplicas(_) => false,
+    }
+}
+
+/// Whether the live object shows the action's desired value.
+pub fn is_live(action: &Action, target: &Target) -> bool {
+    if let Action::AdjustKedaMaxReplicas(replicas) | Action::AdjustHpaMaxReplicas(replicas) = action
+    {
+        return target.autoscaler.as_ref().map(Autoscaler::max_replicas)
+            == Some(replicas.desired_value.into());
+    }
+    let container = target
+        .workload
+        .as_ref()
+        .zip(action.container())
+        .and_then(|(workload, name)| workload.container(name));
+    container.is_some_and(|container| has_desired_value(action, container))
+}
+
+/// The pods that run with the change. What happens to a pod of a retired template proves nothing.
+pub fn changed_pods<'a>(
+    action: &'a Action,
+    workload: &'a Workload,
+) -> impl Iterator<Item = &'a Pod> {
+    workload.pods.iter().filter(move |pod| match action {
+        Action::SetContainerMemoryLimit(memory) => {
+            workload::container(pod.spec.as_ref(), &memory.container)
+                .is_some_and(|c| has_desired_value(action, c))
+        }
+        // An admission webhook may rewrite a pod's registry, so its image cannot be compared. The
+        // rollout's own counts show that every pod is current.
+        _ => true,
+    })
+}
+
+pub struct Subject<'a> {
+    pub action: &'a Action,
+    pub target: &'a Target,
+    pub delivered_at: Timestamp,
+    pub backlog_before: Option<u64>,
+}
+
+impl Subject<'_> {
+    pub fn run(&self, check: Check) -> Outcome {
+        let (workload, autoscaler) = (
+            self.target.workload.as_ref(),
+            self.target.autoscaler.as_ref(),
+        );
+        match (check, workload, autoscaler) {
+            (Check::DeliveryRevisionApplied, ..) if is_live(self.action, self.target) => Ok(()),
+            (Check::DeliveryRevisionApplied, ..) => no_evidence(
+                "Overwritten",
+                "The change was delivered, and then something overwrote it.",
+            ),
+            (Check::WorkloadHealthy, Some(workload), _) => self
+                .is_healthy(workload)
+                .and_then(|()| self.uses_headroom()),
+            (Check::NoNewOOMKills, Some(workload), _) => self.has_no_new_kills(workload),
+            (Check::KedaReady, _, Some(autoscaler)) if autoscaler.is_keda_ready() => Ok(()),
+            (Check::KedaReady, _, Some(autoscaler)) if autoscaler.is_keda() => {
+                lapsed("KedaNotReady", "The ScaledObject is not Ready.")
+            }
+            (Check::QueueBacklogDecreasing, _, Some(autoscaler)) => self.backlog_falls(autoscaler),
+            _ => no_evidence(
+                "CheckNotApplicable",
+                format!("{check} cannot be run on this target."),
+            ),
+        }
+    }
+
+    fn is_healthy(&self, workload: &Workload) -> Outcome {
+        let pods: Vec<_> = changed_pods(self.action, workload).collect();
+        if let Some((pod, why)) = pods
+            .iter()
+            .find_map(|pod| Some((pod.name_any(), workload::unschedulable(pod)?)))
+        {
+            return lapsed(
+                PODS_PENDING,
+                format!("The new pod {pod} cannot be scheduled: {why}"),
+            );
+        }
+        if workload.is_cron_job() {
+            let latest = pods
+                .iter()
+                .filter(|pod| matches!(workload::pod_phase(pod), "Succeeded" | "Failed"))
+                .max_by_key(|pod| pod.creation_timestamp());
+            return match latest {
+                Some(pod) if workload::pod_phase(pod) == "Succeeded" => Ok(()),
+                Some(pod) => lapsed("JobFailed", format!("The pod {} failed.", pod.name_any())),
+                None => no_evidence(
+                    "NotYetRun",
+                    "The CronJob has not finished a run since the change.",
+                ),
+            };
+        }
+        let replicas = workload.replicas;
+        if replicas.desired == 0 {
+            no_evidence(
+                "ScaledToZero",
+                "The workload is scaled to zero, so nothing has run with the change.",
+            )
+        } else if pods.is_empty() || !replicas.is_current || replicas.updated == 0 {
+            let hint = match workload.reference.kind.as_str() {
+                "StatefulSet" => {
+                    " A StatefulSet does not replace a pod that is not ready: delete that pod."
+                }
+                _ => "",
+            };
+            no_evidence(
+                "NotRolledOut",
+                format!("No pod runs with the change yet.{hint}"),
+            )
+        } else if replicas.are_rolled_out()
+            && pods
+                .iter()
+                .filter(|pod| workload::pod_phase(pod) != "Failed")
+                .all(|pod| workload::is_ready(pod))
+        {
+            Ok(())
+        } else {
+            let (updated, available, desired) =
+                (replicas.updated, replicas.available, replicas.desired);
+            lapsed(
+                "WorkloadUnhealthy",
+                format!("Of {desired} replicas, {updated} are updated and {available} available."),
+            )
+        }
+    }
+
+    /// A raised HPA has helped once it has scaled past its old maximum, or no longer wants to.
+    fn uses_headroom(&self) -> Outcome {
+        let (Action::AdjustHpaMaxReplicas(replicas), Some(hpa)) =
+            (self.action, &self.target.autoscaler)
+        else {
+            return Ok(());
+        };
+        let is_raise = replicas.desired_value > replicas.previous_value;
+        if !hpa.is_scaling() {
+            no_evidence(
+                "NotScaling",
+                "The HorizontalPodAutoscaler cannot read its metrics.",
+            )
+        } else if is_raise
+            && hpa.is_limited_by_max()
+            && hpa.current_replicas() <= replicas.previous_value.into()
+        {
+            lapsed(
+                "StillAtOldMaximum",
+                "The HorizontalPodAutoscaler has not scaled past its old maximum.",
+            )
+        } else {
+            Ok(())
+        }
+    }
+
+    fn has_no_new_kills(&self, workload: &Workload) -> Outcome {
+        // Only a new limit makes new pods for certain; otherwise a kill is new by its time.
+        let raised = matches!(self.action, Action::SetContainerMemoryLimit(_));
+        for pod in changed_pods(self.action, workload) {
+            for status in workload::container_statuses(pod) {
+                if workload::oom_killed_at(status)
+                    .is_some_and(|at| raised || at >= self.delivered_at)
+                {
+                    let again = raised && self.action.container() == Some(&status.name);
+                    let message = format!(
+                        "The container {} of {} was OOM-killed after the change.",
+                        status.name,
+                        pod.name_any()
+                    );
+                    return Err((
+                        Shortfall::Broken,
+                        Why::new(
+                            if again {
+                                reason::KILLED_AGAIN
+                            } else {
+                                "OOMKilled"
+                            },
+                            message,
+                        ),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn backlog_falls(&self, autoscaler: &Autoscaler) -> Outcome {
+        match (self.backlog_before, autoscaler.backlog()) {
+            // The HPA rounds each replica's share, so a fall of under a hundredth may be none.
+            (_, Some(0)) => Ok(()),
+            (Some(before), Some(now))
+                if now.saturating_add(autoscaler.current_replicas()) < before - before / 100 =>
+            {
+                Ok(())
+            }
+            (Some(before), Some(now)) => lapsed(
+                "BacklogNotFalling",
+                format!(
+                    "The total backlog was {} and is {}.",
+                    before / 1000,
+                    now / 1000
+                ),
+            ),
+            _ => no_evidence(
+                "NoBacklogMetric",
+                "The autoscaler reports no external metric to compare.",
+            ),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The limit on concurrent remediations, and the lock on each target.
+//!
+//! The settings' status lists the claimants; what each one holds follows from its own phase. So a
+//! claim never needs releasing, and one whose holder is finished or gone is simply dropped.
+//!
+//! The settings must be read before the holders, and written back by compare-and-swap. A request
+//! claims only while it is stored as Pending, so a rival either sees it hold or loses the swap.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::ResourceExt;
+use stanch_api::{
+    Claim, Managed, ObjectRef, RemediationPhase, RemediationRequest, RemediationSettings,
+};
+
+use super::{Why, reason};
+
+/// The settings, and those of their claimants that still exist.
+pub struct Ledger {
+    pub settings: RemediationSettings,
+    pub claimants: Vec<RemediationRequest>,
+}
+
+fn holds_slot(request: &RemediationRequest) -> bool {
+    let phase = request.state().phase;
+    !phase.is_terminal() && phase != RemediationPhase::NeedsIntervention
+}
+
+fn holds_lock(request: &RemediationRequest) -> bool {
+    let status = request.state();
+    holds_slot(request) || (!status.phase.is_terminal() && status.pull_request.is_some())
+}
+
+/// By name and not UID, because an object made again is still the same lines in Git.
+pub fn same_target(a: &ObjectRef, b: &ObjectRef) -> bool {
+    (&a.kind, &a.namespace, &a.name) == (&b.kind, &b.namespace, &b.name)
+}
+
+fn describe(request: &RemediationRequest) -> String {
+    let name = format!(
+        "{}/{}",
+        request.namespace().unwrap_or_default(),
+        request.name_any()
+    );
+    match &request.state().pull_request {
+        Some(pull_request) => format!("{name} ({})", pull_request.url),
+        None => name,
+    }
+}
+
+impl Ledger {
+    /// Why the request must wait, if it must.
+    pub fn obstacle(&self, request: &RemediationRequest) -> Option<Why> {
+        let others = || {
+            self.claimants
+                .iter()
+                .filter(|other| other.metadata.uid != request.metadata.uid)
+        };
+        let target = &request.spec.target_ref;
+        if let Some(holder) =
+            others().find(|other| holds_lock(other) && same_target(&other.spec.target_ref, target))
+        {
+            let message = format!(
+                "Waiting for {}, which is changing the same target.",
+                describe(holder)
+            );
+            return Some(Why::new(reason::TARGET_LOCKED, message));
+        }
+        let holders: Vec<_> = others()
+            .filter(|other| holds_slot(other))
+            .map(describe)
+            .collect();
+        let limit = self.settings.spec.max_concurrent_remediations;
+        (holders.len() >= limit as usize).then(|| {
+            let message = format!(
+                "Waiting for a slot: maxConcurrentRemediations is {limit}, held by {}.",
+                holders.join(", ")
+            );
+            Why::new(reason::WAITING_FOR_SLOT, message)
+        })
+    }
+
+    /// The settings to write back: without spent claims, and with one for `claimant` if given.
+    pub fn settled(
+        &self,
+        claimant: Option<&RemediationRequest>,
+        now: Timestamp,
+    ) -> RemediationSettings {
+        let mut settings = self.settings.clone();
+        let claims = &mut settings.state_mut().claims;
+        let uid = claimant.and_then(ResourceExt::uid);
+        let stands = |claim: &Claim| {
+            self.claimants.iter().any(|holder| {
+                holder.metadata.uid.as_ref() == Some(&claim.uid) && holds_lock(holder)
+            })
+        };
+        claims.retain(|claim| Some(&claim.uid) != uid.as_ref() && stands(claim));
+        claims.extend(claimant.map(|request| Claim {
+            namespace: request.namespace().unwrap_or_default(),
+            name: request.name_any(),
+            uid: request.uid().unwrap_or_default(),
+            // A fresh time makes every claim a write, which is what fails a rival's swap.
+            claimed_at: MicroTime(now),
+        }));
+        settings
+    }
+
+    /// The waiting requests that could start now, oldest first.
+    pub fn next_in_line(
+        mut self,
+        mut requests: Vec<RemediationRequest>,
+    ) -> Vec<RemediationRequest> {
+        requests.retain(|request| {
+            let status = request.state();
+            status.phase == RemediationPhase::Pending
+                && matches!(
+                    status.reason.as_deref(),
+                    Some(reason::WAITING_FOR_SLOT | reason::TARGET_LOCKED)
+                )
+        });
+        requests.sort_by_key(ResourceExt::creation_timestamp);
+        requests.retain(|request| {
+            let can_start = self.obstacle(request).is_none();
+            if can_start {
+                self.claimants.push(request.clone());
+            }
+            can_start
+        });
+        requests
+    }
+}
