@@ -198,6 +198,13 @@ spec:
                   False asks to merge without review. Policy and the repository's rules may still
                   require one.
                 type: boolean
+              evidence:
+                description: The observations that led to the plan. Shown as plain text in the pull request.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 8
+                type: array
               incidentRef:
                 description: The incident that this plan answers.
                 properties:
@@ -361,6 +368,9 @@ spec:
               checkedCommit:
                 description: The newest commit of the target branch against which the plan was tried.
                 pattern: ^[0-9a-f]{40}$
+                type: string
+              checkedDelivery:
+                description: A hash of the Flux or Argo CD specs with which the plan was last tried.
                 type: string
               conditions:
                 description: PolicyAllowed, PlanFresh, PullRequestOpened, Approved, Delivered and Verified.
@@ -659,6 +669,7 @@ spec:
     selectableFields:
     - jsonPath: .spec.incidentRef.name
     - jsonPath: .spec.targetRef.name
+    - jsonPath: .status.phase
     served: true
     storage: true
     subresources:

@@ -25,6 +25,7 @@ use crate::{
     category = "stanch",
     selectable = ".spec.incidentRef.name",
     selectable = ".spec.targetRef.name",
+    selectable = ".status.phase",
     doc = "One proposed fix, which becomes a pull request if a RemediationPolicy allows it.",
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Target", type_ = "string", json_path = ".spec.targetRef.name"),

@@ -41,12 +41,17 @@ pub enum RemediationPhase {
 display_as_debug!(RemediationPhase);
 
 impl RemediationPhase {
+    pub const TERMINAL: [Self; 6] = [
+        Self::Succeeded,
+        Self::Denied,
+        Self::Failed,
+        Self::Expired,
+        Self::Cancelled,
+        Self::Superseded,
+    ];
+
     pub fn is_terminal(self) -> bool {
-        use RemediationPhase::{Cancelled, Denied, Expired, Failed, Succeeded, Superseded};
-        matches!(
-            self,
-            Succeeded | Denied | Failed | Expired | Cancelled | Superseded
-        )
+        Self::TERMINAL.contains(&self)
     }
 
     /// The function that moves a request on from this phase.
@@ -116,6 +121,8 @@ pub struct RemediationRequestStatus {
     #[serde(default)]
     #[schemars(with = "Option<schema::GitSha>")]
     pub checked_commit: Option<String>,
+    /// A hash of the Flux or Argo CD specs with which the plan was last tried.
+    pub checked_delivery: Option<String>,
     /// The pull request, once it exists.
     pub pull_request: Option<PullRequestStatus>,
     /// What verification has seen so far.

@@ -4,10 +4,12 @@ pub mod bounds;
 pub mod checks;
 pub mod claims;
 pub mod description;
+pub mod follow;
 pub mod paths;
 pub mod permission;
 pub mod phases;
 pub mod plan;
+pub mod source;
 pub mod verification;
 
 use std::collections::BTreeMap;
@@ -29,6 +31,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// The object alone, for decisions that need no more.
+    pub fn bare(object: Value) -> Self {
+        Self {
+            object,
+            workload: None,
+            autoscaler: None,
+            revisions: Vec::new(),
+        }
+    }
+
     pub fn labels(&self) -> BTreeMap<String, String> {
         BTreeMap::deserialize(&self.object["metadata"]["labels"]).unwrap_or_default()
     }

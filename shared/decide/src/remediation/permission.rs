@@ -9,7 +9,7 @@ use kube::{
 };
 use stanch_api::{
     Action, ActionType, ApprovalMode, Managed, PolicyAction, RemediationPhase, RemediationPolicy,
-    RemediationRequest, names::SYSTEM_NAMESPACE,
+    RemediationRequest, RemediationSettings, names::SYSTEM_NAMESPACE,
 };
 
 use super::{
@@ -134,7 +134,7 @@ impl<'a> Scope<'a> {
 }
 
 /// The policy's selector, or why it is invalid. An invalid one selects nothing.
-pub fn selector(policy: &RemediationPolicy) -> Result<Selector, String> {
+fn selector(policy: &RemediationPolicy) -> Result<Selector, String> {
     let selector = policy
         .spec
         .targets
@@ -258,4 +258,26 @@ pub fn revision(policy: &RemediationPolicy) -> String {
         policy.name_any(),
         policy.metadata.generation.unwrap_or_default()
     )
+}
+
+/// What makes a policy unusable, if anything does.
+pub fn problem(policy: &RemediationPolicy, settings: Option<&RemediationSettings>) -> Option<Why> {
+    let wanted = &policy.spec.git_ops.repository_ref;
+    if !settings.is_some_and(|settings| {
+        settings
+            .spec
+            .repositories
+            .iter()
+            .any(|entry| entry.name == *wanted)
+    }) {
+        let message = format!(
+            "The RemediationSettings list no repository named {wanted}: add it, or correct gitOps.repositoryRef."
+        );
+        return Some(Why::new("UnknownRepository", message));
+    }
+    let invalid = selector(policy).err()?;
+    Some(Why::new(
+        "InvalidSelector",
+        format!("targets.objectSelector selects nothing: {invalid}."),
+    ))
 }

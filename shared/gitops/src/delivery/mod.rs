@@ -60,6 +60,8 @@ pub struct Delivery {
     pub branch: Option<String>,
     /// The Kustomization, HelmRelease or Application that applies the object.
     pub deliverer: ObjectId,
+    /// Changes whenever the spec of a deliverer does, which may change what is rendered.
+    pub settings_id: String,
     /// The shortest first; each of the others starts one deliverer further out.
     pub(crate) recipes: Vec<Recipe>,
 }
@@ -109,6 +111,14 @@ pub async fn trace(objects: &dyn Objects, live_object: &Value) -> Result<Deliver
     Ok(Delivery {
         recipes: starts.map(recipe).collect(),
         deliverer: chain[0].id.clone(),
+        settings_id: crate::blob_id(
+            chain
+                .iter()
+                .map(|link| link.body["spec"].clone())
+                .collect::<Value>()
+                .to_string()
+                .as_bytes(),
+        ),
         repository_url: git.url,
         branch: git.revision,
     })

@@ -1,0 +1,271 @@
+//! From a live target to a proven edit in one of the settings' repositories.
+
+use std::sync::Arc;
+
+use stanch_api::{
+    Action, GitRepository, RemediationRequest, RemediationSettings, RenderedDifference,
+};
+use stanch_decide::remediation::{Target, Why, paths, reason, source::ProvenEdit};
+use stanch_forge::{Access, Forge};
+use stanch_gitops::{Change, Checkout, Delivery, Field, Options, Reason, same_repository};
+use stanch_redact::Redacted;
+use stanch_remediation::{ClusterObjects, Setback, connect};
+use stanch_runtime::Cluster;
+
+/// What the request's status can hold.
+const MAX_EDITS: usize = 16;
+const MAX_REPLACEMENT_BYTES: usize = 16 * 1024;
+const MAX_SHOWN_BYTES: usize = 600;
+const MAX_SHOWN: usize = 30;
+
+pub enum Unproven {
+    /// Git no longer holds what the plan was made against.
+    Stale(Why),
+    /// A person must change the repository or the settings, or make the edit.
+    Refused(Why),
+    /// The repository does not render at this commit, which says nothing about the edit.
+    Unrenderable(Why),
+    Setback(Setback),
+}
+
+impl<T: Into<Setback>> From<T> for Unproven {
+    fn from(cause: T) -> Self {
+        Self::Setback(cause.into())
+    }
+}
+
+fn unproven(error: stanch_gitops::Error) -> Unproven {
+    let stanch_gitops::Error::Refused(refusal) = error else {
+        return error.into();
+    };
+    let file = refusal
+        .file
+        .map(|file| format!(" The likeliest file is {file}."))
+        .unwrap_or_default();
+    let why = |reason: &str| {
+        Why::new(
+            reason,
+            format!("{}.{file}", refusal.message.trim_end_matches('.')),
+        )
+    };
+    let name = format!("{:?}", refusal.reason);
+    match refusal.reason {
+        Reason::AlreadyDesired => Unproven::Stale(why(reason::ALREADY_IN_GIT)),
+        Reason::Diverged => Unproven::Stale(why(reason::GIT_DIFFERS)),
+        Reason::RenderFailed | Reason::LimitExceeded | Reason::HostNotAllowed => {
+            Unproven::Unrenderable(why(&name))
+        }
+        _ => Unproven::Refused(why(&name)),
+    }
+}
+
+fn refused(reason: &str, message: String) -> Unproven {
+    Unproven::Refused(Why::new(reason, message))
+}
+
+/// What delivers a target, and the settings' entry for its repository.
+pub struct Source<'a> {
+    pub repository: &'a GitRepository,
+    settings: &'a RemediationSettings,
+    delivery: Delivery,
+}
+
+/// The head of a source's branch.
+pub struct Head {
+    pub commit: String,
+    forge: Arc<dyn Forge>,
+}
+
+impl<'a> Source<'a> {
+    pub async fn find(
+        cluster: &Cluster,
+        settings: &'a RemediationSettings,
+        target: &Target,
+    ) -> Result<Self, Unproven> {
+        let delivery = stanch_gitops::trace(&ClusterObjects(cluster), &target.object)
+            .await
+            .map_err(unproven)?;
+        let url = &delivery.repository_url;
+        let repository = settings
+            .spec
+            .repositories
+            .iter()
+            .find(|entry| same_repository(&entry.url, url));
+        let unlisted = || {
+            let message = format!(
+                "{} delivers the target from {url}. Add that repository to the RemediationSettings.",
+                delivery.deliverer
+            );
+            refused("RepositoryNotListed", message)
+        };
+        Ok(Self {
+            repository: repository.ok_or_else(unlisted)?,
+            settings,
+            delivery,
+        })
+    }
+
+    pub fn delivery_id(&self) -> &str {
+        &self.delivery.settings_id
+    }
+
+    pub async fn head(&self, cluster: &Cluster) -> Result<Head, Unproven> {
+        let forge = connect(cluster, self.repository, Access::Read).await?;
+        let tracked = match &self.delivery.branch {
+            Some(branch) => branch.clone(),
+            None => forge.default_branch().await?,
+        };
+        let GitRepository {
+            name,
+            target_branch,
+            ..
+        } = self.repository;
+        if tracked != *target_branch {
+            let by = &self.delivery.deliverer;
+            let message = format!(
+                "{by} follows {tracked}, but the targetBranch of the repository {name} is {target_branch}. They must be the same branch."
+            );
+            return Err(refused("BranchMismatch", message));
+        }
+        let missing = || {
+            refused(
+                "BranchNotFound",
+                format!("The repository {name} has no branch {target_branch}."),
+            )
+        };
+        let commit = forge
+            .branch_head(target_branch)
+            .await?
+            .ok_or_else(missing)?;
+        Ok(Head { commit, forge })
+    }
+
+    pub async fn prove(
+        &self,
+        head: &Head,
+        request: &RemediationRequest,
+    ) -> Result<ProvenEdit, Unproven> {
+        let archive = head.forge.archive(&head.commit).await?;
+        let checkout = Checkout::unpack(archive).await.map_err(unproven)?;
+        let to = &request.spec.target_ref;
+        let target = stanch_gitops::Target {
+            kind: to.kind.clone(),
+            namespace: to.namespace.clone().unwrap_or_default(),
+            name: to.name.clone(),
+        };
+        let options = Options {
+            allowed_hosts: self.settings.spec.allowed_hosts.clone(),
+            ca_bundle: self.repository.ca_bundle.clone().map(String::into_bytes),
+            cache_dir: Some(std::env::temp_dir().join("stanch-charts")),
+            ..Options::default()
+        };
+        let changes = changes(&request.spec.action);
+        let proof = stanch_gitops::plan(&checkout, &self.delivery, &target, &changes, &options)
+            .await
+            .map_err(unproven)?;
+        if let Some(edit) = proof
+            .edits
+            .iter()
+            .find(|edit| !paths::is_plain_yaml_path(&edit.path))
+        {
+            let message = format!(
+                "The value is set in {}. Stanch edits only YAML files with plain names outside hidden folders: change it by hand.",
+                edit.path
+            );
+            return Err(refused("UnsupportedFile", message));
+        }
+        let is_small = |edit: &stanch_gitops::Edit| {
+            edit.replacement.len() <= MAX_REPLACEMENT_BYTES
+                && Redacted::scan(&edit.replacement).1.is_empty()
+        };
+        if !(1..=MAX_EDITS).contains(&proof.edits.len()) || !proof.edits.iter().all(is_small) {
+            return Err(refused(
+                "EditNotStorable",
+                "The edit is too large to record, or looks like a secret: make it by hand.".into(),
+            ));
+        }
+        Ok(ProvenEdit {
+            commit: head.commit.clone(),
+            delivered_by: self.delivery.deliverer.to_string(),
+            delivery_id: self.delivery.settings_id.clone(),
+            proof: summary(&proof),
+            edits: proof.edits.into_iter().map(stored).collect(),
+        })
+    }
+}
+
+fn changes(action: &Action) -> Vec<Change> {
+    let container = action.container().unwrap_or_default().to_owned();
+    let field = match action {
+        Action::SetContainerMemoryLimit(_) => Field::MemoryLimit {
+            container: container.clone(),
+        },
+        Action::RollbackImage(_) => Field::Image {
+            container: container.clone(),
+        },
+        Action::AdjustKedaMaxReplicas(_) => Field::KedaMaxReplicas,
+        Action::AdjustHpaMaxReplicas(_) => Field::HpaMaxReplicas,
+    };
+    let (previous, desired) = action.values();
+    let mut changes = vec![Change {
+        field,
+        previous,
+        desired,
+    }];
+    if let Action::SetContainerMemoryLimit(memory) = action
+        && let (Some(previous), Some(desired)) = (&memory.previous_request, &memory.desired_request)
+    {
+        changes.push(Change {
+            field: Field::MemoryRequest { container },
+            previous: previous.to_string(),
+            desired: desired.to_string(),
+        });
+    }
+    changes
+}
+
+fn stored(edit: stanch_gitops::Edit) -> stanch_api::Edit {
+    stanch_api::Edit {
+        path: edit.path,
+        blob: edit.blob,
+        start: edit.range.start,
+        end: edit.range.end,
+        replacement: edit.replacement,
+    }
+}
+
+/// The proof as a reviewer needs it.
+fn summary(proof: &stanch_gitops::Proof) -> stanch_api::Proof {
+    let shown = |text: &String| Redacted::new(text).truncated(MAX_SHOWN_BYTES);
+    let differences = proof
+        .planned
+        .iter()
+        .map(|d| (d, false))
+        .chain(proof.derived.iter().map(|d| (d, true)));
+    let differences = differences
+        .take(MAX_SHOWN)
+        .map(|(difference, derived)| RenderedDifference {
+            field: shown(&format!("{} {}", difference.object, difference.path)),
+            before: difference.before.as_ref().map(shown),
+            after: difference.after.as_ref().map(shown),
+            derived,
+        });
+    let found = proof.locations.iter().map(|at| {
+        let set_at = format!("The value {} is set in {}, line {}.", at.value, at.file, at.line);
+        match (proof.override_added, at.also_feeds.as_slice()) {
+            (false, _) => set_at,
+            (true, []) => format!("{set_at} That is left alone, and this target's own layer overrides it."),
+            (true, others) => format!("{set_at} That is left alone, and this target's own layer overrides it, because it also feeds {}.", others.join(", ")),
+        }
+    });
+    let mut notes: Vec<_> = found
+        .chain(proof.notes.iter().cloned())
+        .take(MAX_SHOWN)
+        .map(|note| shown(&note))
+        .collect();
+    notes.dedup();
+    stanch_api::Proof {
+        differences: differences.collect(),
+        notes,
+    }
+}

@@ -1,0 +1,103 @@
+//! What to do next about a request's pull request.
+
+use jiff::{SignedDuration, Timestamp};
+use stanch_api::{
+    Managed, RemediationPhase as Phase, RemediationRequest,
+    request_condition::{PLAN_FRESH, PULL_REQUEST_OPENED},
+};
+
+use super::{
+    Why,
+    phases::{self, is_overdue},
+    reason,
+};
+
+/// How long a deleted request waits for its pull request to close, so it never blocks a namespace.
+const FINALIZER_PATIENCE: SignedDuration = SignedDuration::from_mins(15);
+/// How long past its deadline a request waits for a Git host that it cannot reach.
+const DEADLINE_PATIENCE: SignedDuration = SignedDuration::from_hours(24);
+
+/// The reason of PullRequestOpened from just before Stanch closes the pull request. It tells our own
+/// close, seen again after a crash, from a person's rejection.
+pub const CLOSING: &str = "Closing";
+
+/// A terminal phase that a request is bound for, once its pull request is closed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending {
+    pub phase: Phase,
+    pub why: Why,
+}
+
+/// Why the request must end, if it must. `changed` is an input that no longer matches the plan.
+pub fn ending(
+    request: &RemediationRequest,
+    changed: Option<Why>,
+    paused: bool,
+    now: Timestamp,
+) -> Option<Ending> {
+    let status = request.state();
+    let stale = status
+        .conditions
+        .get(PLAN_FRESH)
+        .filter(|_| status.conditions.is_false(PLAN_FRESH));
+    let stale = stale.map(|condition| Why::new(&condition.reason, condition.message.as_str()));
+    // Once a person has pushed to the branch, the plan is theirs and cannot go stale.
+    let superseded = changed
+        .or(stale)
+        .filter(|_| status.phase != Phase::NeedsIntervention);
+    let expired = phases::expiry(status, now).filter(|_| !paused);
+    [
+        (Phase::Cancelled, phases::withdrawal(request)),
+        (Phase::Superseded, superseded),
+        (Phase::Expired, expired),
+    ]
+    .into_iter()
+    .find_map(|(phase, why)| Some(Ending { phase, why: why? }))
+}
+
+/// When a deleted request stops trying to close its pull request.
+pub fn finalizer_deadline(request: &RemediationRequest) -> Option<Timestamp> {
+    request
+        .metadata
+        .deletion_timestamp
+        .as_ref()
+        .map(|deleted| deleted.0 + FINALIZER_PATIENCE)
+}
+
+/// How a request that cannot reach its pull request ends, once it has tried for long enough.
+pub fn abandonment(request: &RemediationRequest, paused: bool, now: Timestamp) -> Option<Ending> {
+    let status = request.state();
+    let has_waited = finalizer_deadline(request).is_some_and(|deadline| deadline <= now)
+        || (!paused && is_overdue(status, now - DEADLINE_PATIENCE));
+    ending(request, None, paused, now).filter(|_| has_waited)
+}
+
+/// What is left open when a request is abandoned.
+pub fn orphan(request: &RemediationRequest) -> String {
+    match &request.state().pull_request {
+        Some(pull_request) => format!("the pull request {}", pull_request.url),
+        None => format!("any pull request of the branch {}", request.branch()),
+    }
+}
+
+/// How a request ends whose pull request is found closed and unmerged.
+pub fn closed(request: &RemediationRequest, ending: Option<Ending>) -> Ending {
+    let by_us = request.state().conditions.reason(PULL_REQUEST_OPENED) == Some(CLOSING);
+    let fallback = if by_us {
+        Ending {
+            phase: Phase::Superseded,
+            why: Why::new(
+                "InputChanged",
+                "Stanch closed the pull request when an input of the plan changed.",
+            ),
+        }
+    } else {
+        let message =
+            "A person closed the pull request. The same change is not proposed again for 7 days.";
+        Ending {
+            phase: Phase::Cancelled,
+            why: Why::new(reason::REJECTED, message),
+        }
+    };
+    ending.filter(|_| by_us).unwrap_or(fallback)
+}
