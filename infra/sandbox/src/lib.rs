@@ -10,6 +10,7 @@ pub mod git_host;
 pub mod gitea;
 pub mod keep;
 pub mod lambda;
+pub mod model;
 mod moto;
 pub mod node;
 pub mod process;
