@@ -43,6 +43,10 @@ impl Limits {
                 .min(policy.max_tokens_per_day),
         }
     }
+
+    pub fn is_disabled(&self) -> bool {
+        self.analyses_per_day == 0 || self.tokens_per_day == 0
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -133,7 +137,7 @@ impl Ledger {
 
     /// Whether today's budgets allow one more analysis.
     pub fn check(&self, limits: &Limits) -> Result<(), Exhausted> {
-        if limits.analyses_per_day == 0 || limits.tokens_per_day == 0 {
+        if limits.is_disabled() {
             Err(Exhausted::Disabled)
         } else if self.analyses >= limits.analyses_per_day {
             Err(Exhausted::Analyses(limits.analyses_per_day))

@@ -28,7 +28,7 @@ pub async fn remedy(
         return Ok(None);
     };
     let (policies, requests, incidents, memory, delivery_delay) = tokio::try_join!(
-        cluster.list::<RemediationPolicy>(None, ""),
+        async { anyhow::Ok(cluster.list::<RemediationPolicy>(None, "").await?) },
         requests_for_subject(cluster, incident),
         incidents_of_subject(cluster, incident, action),
         memory_facts(cluster, incident, &target, action),

@@ -1,0 +1,251 @@
+//! One investigation, from the claim to the write that ends it.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use stanch_api::{
+    AnalysisRecord, Function, Incident, IncidentPhase, InvestigationPolicySpec, ModelRecord,
+    Outcome, RemediationRequestSpec, Rules, names::SYSTEM_NAMESPACE,
+};
+use stanch_decide::{
+    answer::Answer,
+    claim::MAX_ATTEMPTS,
+    evidence::Evidence,
+    propose::Choice,
+    rules::{self, Diagnosis},
+};
+use stanch_redact::Redacted;
+use stanch_runtime::Context;
+
+use crate::{
+    claim::Claim,
+    consult::{NoAnswer, consult, report_secrets},
+    gather::gather,
+    propose, record,
+};
+
+/// How long an incident waits for a model's slot. It waits in `wakeAt`, holding none of the
+/// function's concurrency.
+const SLOT_WAIT: SignedDuration = SignedDuration::from_secs(15);
+/// Times the attempt's number.
+const RETRY_WAIT: SignedDuration = SignedDuration::from_secs(5);
+
+struct Conclusion {
+    diagnosis: Diagnosis,
+    request: Option<RemediationRequestSpec>,
+    evidence: Evidence,
+    model: Option<ModelRecord>,
+    no_answer: Option<NoAnswer>,
+    dispatched_for_model: bool,
+}
+
+impl From<Diagnosis> for Conclusion {
+    fn from(diagnosis: Diagnosis) -> Self {
+        Self {
+            diagnosis,
+            request: None,
+            evidence: Evidence::default(),
+            model: None,
+            no_answer: None,
+            dispatched_for_model: false,
+        }
+    }
+}
+
+pub(crate) async fn look(context: &Context, incident: &Incident) -> anyhow::Result<()> {
+    let started = context.now();
+    let Some(claim) = Claim::take(context, incident).await? else {
+        return Ok(());
+    };
+    if claim.attempt > MAX_ATTEMPTS {
+        let failure = failure("the investigator stopped each time");
+        return finish(context, &claim, started, failure).await;
+    }
+    let concluded = tokio::select! {
+        concluded = Box::pin(conclude(context, &claim)) => concluded,
+        () = claim.keep_alive() => {
+            tracing::info!("stopped, as the claim was lost");
+            return Ok(());
+        }
+    };
+    let finished = match concluded {
+        Ok(Some(conclusion)) => finish(context, &claim, started, conclusion).await,
+        Ok(None) => return Ok(claim.release(SLOT_WAIT).await?),
+        Err(error) => Err(error),
+    };
+    let Err(error) = finished else {
+        return Ok(());
+    };
+    let error = Redacted::new(format!("{error:#}"));
+    tracing::warn!(%error, attempt = claim.attempt, "the investigation failed");
+    if claim.attempt == MAX_ATTEMPTS {
+        return finish(context, &claim, started, failure(&error)).await;
+    }
+    let wait = RETRY_WAIT * claim.attempt.cast_signed();
+    Ok(claim.retry_after(wait).await?)
+}
+
+fn failure(cause: &str) -> Conclusion {
+    let cause = format!("Stanch could not investigate this in {MAX_ATTEMPTS} attempts: {cause}.");
+    let next_step = "Check the investigate function's log and permissions, then annotate the incident with stanch.dev/reinvestigate=true.";
+    Diagnosis::sure("failed", cause, next_step).into()
+}
+
+/// `None` means that it must wait for a model's slot.
+async fn conclude(context: &Context, claim: &Claim<'_>) -> anyhow::Result<Option<Conclusion>> {
+    let incident = &claim.incident;
+    if let Some(refusal) = out_of_scope(incident) {
+        return Ok(Some(refusal.into()));
+    }
+    let (governance, facts) = tokio::try_join!(
+        context.cluster.governance(incident),
+        gather(&context.cluster, incident)
+    )?;
+    let policy = &governance.policy;
+    let mut secrets: Vec<_> = facts.logs.iter().flat_map(|l| l.secrets.clone()).collect();
+    secrets.sort_unstable();
+    secrets.dedup();
+    report_secrets(context, claim, &secrets).await?;
+
+    let mut conclusion = Conclusion {
+        evidence: facts.evidence(),
+        dispatched_for_model: policy.rules == Rules::Disabled || !rules::covers(facts.class()),
+        ..match policy.rules {
+            Rules::Enabled => rules::diagnose(&facts).into(),
+            Rules::Disabled => Diagnosis::without_rules(&facts).into(),
+        }
+    };
+    if policy.rules == Rules::Enabled
+        && conclusion.diagnosis.allows_action
+        && let Some(remedy) =
+            Box::pin(propose::remedy(context, incident, policy, Choice::Rule)).await?
+    {
+        conclusion.diagnosis = conclusion.diagnosis.with_remedy(facts.class(), &remedy);
+        conclusion.request = remedy.request;
+    }
+    if conclusion.diagnosis.is_sure {
+        return Ok(Some(conclusion));
+    }
+
+    let evidence = &mut conclusion.evidence;
+    let Some(consulted) = consult(context, claim, &governance, &facts, evidence).await? else {
+        return Ok(None);
+    };
+    conclusion.model = consulted.record;
+    match consulted.answer {
+        Ok(answer) => adopt(context, incident, policy, answer, &mut conclusion).await?,
+        Err(why) => {
+            let next_step = &mut conclusion.diagnosis.next_step;
+            *next_step = format!("{next_step} {why}");
+            conclusion.no_answer = Some(why);
+        }
+    }
+    Ok(Some(conclusion))
+}
+
+/// Whoever may create an Incident in a namespace must not read another's logs through Stanch.
+fn out_of_scope(incident: &Incident) -> Option<Diagnosis> {
+    let (home, subject) = (incident.namespace()?, &incident.spec.subject);
+    let is_inside = subject.namespace.as_ref() == Some(&home) && subject.kind != "Node";
+    (home != SYSTEM_NAMESPACE && !is_inside).then(|| {
+        Diagnosis::sure(
+            "out-of-scope",
+            format!("{subject} is outside the namespace {home}, so nothing was read."),
+            format!("Select it with an SREWatch in its own namespace or in {SYSTEM_NAMESPACE}."),
+        )
+    })
+}
+
+/// Takes a checked answer as the hypothesis. Code finds the target and checks the value of its pick.
+async fn adopt(
+    context: &Context,
+    incident: &Incident,
+    policy: &InvestigationPolicySpec,
+    answer: Answer,
+    conclusion: &mut Conclusion,
+) -> anyhow::Result<()> {
+    let mut diagnosis = Diagnosis::sure("", answer.cause, answer.next_step).quoting(answer.quotes);
+    let mut refused = None;
+    if let Some((action, desired)) = answer.proposal {
+        let desired = Some(desired).filter(|value| !value.is_empty());
+        let choice = Choice::Model { action, desired };
+        match Box::pin(propose::remedy(context, incident, policy, choice)).await? {
+            Some(remedy) if remedy.request.is_some() => {
+                diagnosis.next_step = remedy.next_step;
+                conclusion.request = remedy.request;
+            }
+            Some(remedy) => refused = Some(format!("is not proposed. {}", remedy.next_step)),
+            None => refused = Some("does not apply to this incident.".to_owned()),
+        }
+        refused = refused.map(|why| format!("The model's pick, {action}, {why}"));
+    }
+    if let Some(refused) = &refused {
+        diagnosis.next_step = format!("{} {refused}", diagnosis.next_step);
+    }
+    if let Some(record) = &mut conclusion.model {
+        diagnosis.by = format!("model/{}", record.model);
+        record.rejected = refused.map(Redacted::new);
+    }
+    conclusion.diagnosis = diagnosis;
+    Ok(())
+}
+
+async fn finish(
+    context: &Context,
+    claim: &Claim<'_>,
+    started_at: Timestamp,
+    mut conclusion: Conclusion,
+) -> anyhow::Result<()> {
+    // A verdict, a hold or another investigator may have come while this one worked.
+    let Some(incident) = claim.confirm().await? else {
+        return Ok(());
+    };
+    let mut request = None;
+    if let Some(spec) = conclusion.request.take() {
+        match context.why_muted(&incident).await? {
+            Some(why) => {
+                let action = &spec.action;
+                conclusion.diagnosis.next_step =
+                    format!("{why} The fix would change the {action}.");
+            }
+            None => request = Some(propose::file(context, &incident, spec).await?),
+        }
+    }
+    let record = AnalysisRecord {
+        started_at,
+        milliseconds: crate::milliseconds_since(context, started_at),
+        hypothesis: conclusion.diagnosis.hypothesis(),
+        outcome: match request {
+            Some(_) => Outcome::Proposed,
+            None => Outcome::Escalated,
+        },
+        request,
+        model: conclusion.model,
+    };
+    // A quota on ConfigMaps must not keep the diagnosis from the people who need it.
+    let stored = record::store(context, &incident, &record, &conclusion.evidence).await;
+    let stored = stored
+        .inspect_err(
+            |e| tracing::warn!(error = %Redacted::new(e.to_string()), "could not store the record"),
+        )
+        .ok();
+    let written = claim.write_over(&incident, |status| {
+        let now = context.now();
+        status.phase = IncidentPhase::Hypothesized;
+        status.hypothesis = Some(record.hypothesis.clone());
+        status.outcome = Some(record.outcome);
+        status.last_analysis_time = Some(Time(now));
+        status.investigator = None;
+        record::remember(&mut status.analysis_records, stored.as_ref());
+        record::remember(&mut status.remediation_requests, record.request.as_ref());
+        let (why, for_model) = (&conclusion.no_answer, conclusion.dispatched_for_model);
+        NoAnswer::explain(why.as_ref(), for_model, &mut status.conditions, now);
+        status.wake_at.clear(Function::Investigate);
+        status.wake_at.set(Function::Triage, now);
+    });
+    if written.await? {
+        let (by, outcome) = (&record.hypothesis.by, record.outcome);
+        tracing::info!(by, %outcome, milliseconds = record.milliseconds, "investigated");
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Why a container keeps ending.
+
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus};
+
+use super::{
+    Diagnosis, container_subject, logs, probe, rollout,
+    signs::{excerpt, first, in_events},
+    startup,
+};
+use crate::{
+    evidence::{Facts, describe::describe_status, pod},
+    workload::{memory_limit, oom_killed_at},
+};
+
+pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
+    if let Some(diagnosis) = startup::diagnose(facts) {
+        return Some(diagnosis);
+    }
+    let (pod, status) = facts.pod().zip(facts.container_status())?;
+    let exit = pod::last_exit(status)?;
+    let diagnosis = memory(facts)
+        .or_else(|| failed_hook(facts, exit))
+        .or_else(|| probe::killed_by(facts, exit))
+        .unwrap_or_else(|| rollout::blame(facts, ended_itself(facts, status, exit)));
+    Some(diagnosis.quoting([describe_status(pod, status)]))
+}
+
+/// For the kills that the rule which sizes limits has nothing to say about, as in a Job or a bare pod.
+pub(super) fn memory(facts: &Facts) -> Option<Diagnosis> {
+    let (pod, status) = facts.pod().zip(facts.container_status())?;
+    oom_killed_at(status).filter(|_| pod::last_exit(status).is_some_and(|e| e.exit_code == 137))?;
+    let who = container_subject(facts);
+    let (cause, next_step) = match facts.container().and_then(memory_limit) {
+        Some(limit) => (
+            format!("{who} was OOM-killed: it needs more than its memory limit of {limit}."),
+            "Raise the limit, or make it use less.",
+        ),
+        None => (
+            format!(
+                "{who} was OOM-killed with no memory limit set, so the node ran out of memory."
+            ),
+            "Set a memory request and limit that fit what it needs.",
+        ),
+    };
+    let diagnosis = Diagnosis::sure("memory", cause, next_step).allowing_action(true);
+    Some(diagnosis.quoting([describe_status(pod, status)]))
+}
+
+fn failed_hook(facts: &Facts, exit: &ContainerStateTerminated) -> Option<Diagnosis> {
+    let hooks = facts.container()?.lifecycle.as_ref()?;
+    hooks.post_start.as_ref().filter(|_| exit.exit_code != 1)?;
+    first(in_events(facts, &["FailedPostStartHook"]), |_| {
+        let who = container_subject(facts);
+        Some(Diagnosis::sure(
+            "post-start-hook",
+            format!("{who} is killed because its postStart hook fails."),
+            "Run the hook by hand in the image. It starts with the program, and cannot count on it being up.",
+        ))
+    })
+}
+
+/// The log of the run that ended, and the message that it left.
+fn last_words<'a>(facts: &'a Facts, status: &'a ContainerStatus) -> Vec<&'a str> {
+    let is_current = status.state.iter().any(|s| s.terminated.is_some());
+    let log = facts.logs.iter().find(|log| log.previous != is_current);
+    let lines = log
+        .or(facts.logs.first())
+        .into_iter()
+        .flat_map(|l| &l.lines);
+    let message = pod::last_exit(status).and_then(|exit| exit.message.as_deref());
+    let lines = lines.map(AsRef::as_ref);
+    lines.chain(message.unwrap_or_default().lines()).collect()
+}
+
+fn ended_itself(
+    facts: &Facts,
+    status: &ContainerStatus,
+    exit: &ContainerStateTerminated,
+) -> Diagnosis {
+    let (who, code) = (container_subject(facts), exit.exit_code);
+    let lines = last_words(facts, status);
+    // A kill comes from outside, and a success has no error to explain it.
+    let clue = logs::clue(&lines).filter(|_| ![0, 137, 143].contains(&code));
+    let opening = format!("{who} exits with code {code} because");
+    if let Some(diagnosis) = clue.as_ref().and_then(|clue| clue.diagnosis(&opening)) {
+        return diagnosis;
+    }
+    let sure =
+        |rule, what: &str, next_step| Diagnosis::sure(rule, format!("{who} {what}"), next_step);
+    let last = clue.map(|clue| clue.line).or(lines.last().copied());
+    let diagnosis = match code {
+        0 => sure(
+            "exits-at-once",
+            "finishes with code 0, and is restarted because its pod must keep running.",
+            "Keep its command in the foreground, or run it as a Job.",
+        )
+        .allowing_action(true),
+        137 => sure(
+            "killed",
+            "was killed by SIGKILL (exit code 137). That may be an OOM kill, but the runtime did not confirm one.",
+            "Look for an OOM kill in the node's kernel log, and compare its memory use with its limit.",
+        ),
+        126 | 127 => sure(
+            "command-not-found",
+            &format!("exits with code {code}: its shell cannot find or cannot execute a command."),
+            "Check command and args against the image.",
+        )
+        .allowing_action(true),
+        132 => sure(
+            "illegal-instruction",
+            "dies of SIGILL (exit code 132): it uses an instruction that the node's CPU lacks.",
+            "Use a build for older CPUs, or select nodes that have the instruction set, such as AVX.",
+        )
+        .allowing_action(true),
+        _ => {
+            let how = match code {
+                134 => "aborts (SIGABRT, exit code 134)".to_owned(),
+                139 => "dies of a segmentation fault (exit code 139)".to_owned(),
+                143 => "is stopped by SIGTERM (exit code 143)".to_owned(),
+                _ => format!("exits with code {code}"),
+            };
+            let seen = match last {
+                Some(line) => format!("{who} {how} after logging {}.", excerpt(line)),
+                None => format!("{who} {how}, and no log says why."),
+            };
+            Diagnosis::unsure("crash", seen, "Read its previous log with `stanch explain`.")
+        }
+    };
+    diagnosis.quoting(last)
+}
