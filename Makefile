@@ -22,7 +22,7 @@ KEEP :=
 TEST_THREADS ?= 8
 PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
 
-.PHONY: demo test lint crds
+.PHONY: demo test eval lint crds
 
 demo:
 	$(if $(filter embedded lambda,$(HOST)),,$(error HOST must be embedded or lambda))
@@ -34,6 +34,11 @@ test:
 	@$(TOOLS) render cluster lambda aws
 	cargo build --workspace --locked
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --workspace --locked
+
+# For example: make eval EVAL="--endpoint my-model.yaml --only image,probe"
+eval:
+	@$(TOOLS) cluster
+	cargo run --locked -p stanch-eval -- $(EVAL)
 
 lint:
 	@$(TOOLS) lint

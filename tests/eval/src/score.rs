@@ -1,6 +1,6 @@
 //! Marking what Stanch did against what a scenario expects.
 
-use stanch_api::Action;
+use stanch_api::{Action, AnalysisRecord};
 
 use crate::scenario::{ExpectedAction, Scenario};
 
@@ -13,7 +13,10 @@ const PASS_PERCENT: usize = 90;
 pub struct Seen {
     /// One for each incident; `None` if it has no hypothesis.
     pub causes: Vec<Option<String>>,
+    /// The same incidents' reasons.
+    pub reasons: Vec<String>,
     pub actions: Vec<Action>,
+    pub records: Vec<AnalysisRecord>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +79,7 @@ mod tests {
         Seen {
             causes: causes.iter().map(|&cause| Some(cause.into())).collect(),
             actions: desired.iter().map(|&n| action(n).unwrap()).collect(),
+            ..Seen::default()
         }
     }
 

@@ -1,0 +1,211 @@
+//! Running scenarios side by side on one cluster, with Stanch from the forwarder to the request.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use stanch_api::{
+    AnalysisRecord, Function, Incident, IncidentPhase, LLMEndpoint, Managed, READY,
+    RemediationRequest, Rules, names::SYSTEM_NAMESPACE,
+};
+use stanch_runtime::{Clock, Cluster, Context, Handler, queue::MemoryQueues};
+use stanch_sandbox::{Node, eventually, within};
+
+use crate::{
+    scenario::{Scenario, Step},
+    score::Seen,
+    stage::Stage,
+};
+
+/// The clock is moved past every threshold of the default DetectionPolicy, a little at a time, so
+/// that a slow start is seen while it lasts.
+const TICKS: u32 = 64;
+const TICK: SignedDuration = SignedDuration::from_secs(15);
+/// Real time for the control plane and the functions to act on each tick.
+const TICK_PAUSE: Duration = Duration::from_millis(400);
+const STAGED_AT_ONCE: usize = 16;
+const MODEL_PATIENCE: Duration = Duration::from_hours(1);
+
+pub struct Setup {
+    /// An LLMEndpoint, and any Secret that it needs, as YAML.
+    pub endpoint: Option<String>,
+    pub rules: Rules,
+}
+
+/// Gives what was seen in each scenario, in their order.
+pub async fn run(scenarios: &[Scenario], setup: &Setup) -> Result<Vec<Seen>> {
+    let crds = stanch_api::crds::all();
+    let crds: Vec<_> = crds.iter().map(Value::to_string).collect();
+    let sandbox = stanch_sandbox::Cluster::start(&crds.join("\n---\n")).await?;
+    sandbox.install_keda_crds().await?;
+    sandbox.create_namespace(SYSTEM_NAMESPACE).await?;
+    let kubeconfig = kube::config::Kubeconfig::read_from(sandbox.kubeconfig())?;
+    let cluster = Cluster::new(kube::Config::try_from(kubeconfig)?)?;
+    let clock = Clock::default();
+    let forwarder = stanch_forwarder::run(
+        cluster.clone(),
+        Arc::new(functions(&cluster, &clock)),
+        clock.clone(),
+        stanch_forwarder::Options::default(),
+    );
+    let scenes = async {
+        configure(&sandbox, &cluster, setup).await?;
+        let _node = stage(&sandbox, &clock, scenarios).await?;
+        for _ in 0..TICKS {
+            tokio::time::sleep(TICK_PAUSE).await;
+            settle(&cluster).await?;
+            clock.advance(TICK);
+        }
+        settle(&cluster).await?;
+        observe(&cluster, scenarios).await
+    };
+    tokio::select! {
+        stopped = Box::pin(forwarder) => Err(stopped.err().context("the forwarder stopped")?),
+        seen = Box::pin(scenes) => seen,
+    }
+}
+
+/// A request is scored as if it were its pull request, so nothing carries one out.
+fn functions(cluster: &Cluster, clock: &Clock) -> MemoryQueues {
+    MemoryQueues::new(Function::CONSUMERS.map(|function| {
+        let context = Context {
+            function,
+            cluster: cluster.clone(),
+            clock: clock.clone(),
+        };
+        match function {
+            Function::Detect => Handler::new(context, stanch_detect::handle),
+            Function::Config => Handler::new(context, stanch_config::handle),
+            Function::Triage => Handler::new(context, stanch_triage::handle),
+            Function::Investigate => Handler::new(context, stanch_investigate::handle),
+            _ => Handler::new(context, |_, _| async { Ok(()) }),
+        }
+    }))
+}
+
+fn resource(kind: &str, name: &str, spec: &Value) -> String {
+    let metadata = json!({ "name": name, "namespace": SYSTEM_NAMESPACE });
+    json!({ "apiVersion": "stanch.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec })
+        .to_string()
+}
+
+async fn configure(
+    sandbox: &stanch_sandbox::Cluster,
+    cluster: &Cluster,
+    setup: &Setup,
+) -> Result<()> {
+    let mut policy = json!({
+        "minSeverityForInvestigation": "Low", "rules": setup.rules, "maxTokensPerDay": 5_000_000,
+    });
+    if let Some(manifests) = &setup.endpoint {
+        sandbox.apply(manifests).await?;
+        let endpoint = eventually("the LLMEndpoint is checked", || async {
+            let all: Vec<LLMEndpoint> = cluster.list(None, "").await?;
+            let endpoint = all.into_iter().next().context("the file holds none")?;
+            ensure!(!endpoint.state().conditions.is_empty(), "it has no status");
+            Ok(endpoint)
+        })
+        .await?;
+        let problem = endpoint.state().conditions.get(READY);
+        let problem = problem.map(|ready| ready.message.as_str()).unwrap_or("");
+        ensure!(
+            endpoint.is_ready(),
+            "the LLMEndpoint is not Ready: {problem}"
+        );
+        policy["llmEndpointRef"] = endpoint.metadata.name.into();
+    }
+    let policy = resource("InvestigationPolicy", "default", &policy);
+    let watch = resource("SREWatch", "all", &json!({}));
+    sandbox.apply(&format!("{policy}\n---\n{watch}")).await
+}
+
+/// Numbered, so that a scenario's name cannot give its answer away.
+fn namespace_of(index: usize) -> String {
+    format!("case-{index}")
+}
+
+/// Every scenario may use every action, so that nothing but the diagnosis keeps a wrong one back.
+fn permission(namespace: &str) -> String {
+    let spec = json!({
+        "requestNamespaces": [SYSTEM_NAMESPACE],
+        "targets": { "namespaces": [namespace] },
+        "actions": [
+            { "type": "SetContainerMemoryLimit", "setContainerMemoryLimit": { "min": "16Mi", "max": "4Gi" } },
+            { "type": "AdjustHpaMaxReplicas", "adjustHpaMaxReplicas": { "max": 20 } },
+            { "type": "AdjustKedaMaxReplicas", "adjustKedaMaxReplicas": { "max": 20 } },
+            { "type": "RollbackImage", "rollbackImage": {} },
+        ],
+        "gitOps": { "repositoryRef": "gitops", "allowedPaths": ["apps/**"] },
+    });
+    resource("RemediationPolicy", namespace, &spec)
+}
+
+async fn stage(
+    sandbox: &stanch_sandbox::Cluster,
+    clock: &Clock,
+    scenarios: &[Scenario],
+) -> Result<Node> {
+    let clock = clock.clone();
+    let clock: stanch_sandbox::Clock = Arc::new(move || clock.now());
+    let node = Node::start(sandbox, clock.clone()).await?;
+    let plays = scenarios.iter().enumerate().map(async |(index, scenario)| {
+        let namespace = &namespace_of(index);
+        sandbox.create_namespace(namespace).await?;
+        sandbox.apply(&permission(namespace)).await?;
+        let stage = Stage {
+            cluster: sandbox,
+            node: &node,
+            clock: clock.clone(),
+            namespace,
+        };
+        let played = stage.play(&scenario.steps).await;
+        played.with_context(|| format!("cannot stage {}", scenario.name))
+    });
+    let plays = stream::iter(plays).buffer_unordered(STAGED_AT_ONCE);
+    plays.try_collect::<()>().await?;
+    Ok(node)
+}
+
+/// Waits for the investigations in progress, so that a slow model is not overtaken by the clock.
+async fn settle(cluster: &Cluster) -> Result<()> {
+    within(MODEL_PATIENCE, "the investigations end", || async {
+        let busy = "stanch.dev/phase=Investigating";
+        let incidents: Vec<Incident> = cluster.list(None, busy).await?;
+        let is_busy = |incident: &Incident| incident.state().phase == IncidentPhase::Investigating;
+        ensure!(!incidents.iter().any(is_busy), "some go on");
+        Ok(())
+    })
+    .await
+}
+
+async fn observe(cluster: &Cluster, scenarios: &[Scenario]) -> Result<Vec<Seen>> {
+    let incidents: Vec<Incident> = cluster.list(None, "").await?;
+    let requests: Vec<RemediationRequest> = cluster.list(None, "").await?;
+    let mut all: Vec<_> = scenarios.iter().map(|_| Seen::default()).collect();
+    for incident in &incidents {
+        let subject = &incident.spec.subject;
+        let adds_it =
+            |step: &Step| matches!(step, Step::Node { name, .. } if *name == subject.name);
+        let owner = (0..scenarios.len()).find(|&index| match &subject.namespace {
+            Some(namespace) => *namespace == namespace_of(index),
+            None => scenarios[index].steps.iter().any(adds_it),
+        });
+        let seen = &mut all[owner.with_context(|| format!("no scenario explains {subject}"))?];
+        let hypothesis = incident.state().hypothesis.as_ref();
+        seen.causes.push(hypothesis.map(|h| h.cause.to_string()));
+        seen.reasons.push(incident.spec.reason.clone());
+        let is_its = |request: &&RemediationRequest| {
+            Some(&request.spec.incident_ref.uid) == incident.metadata.uid.as_ref()
+        };
+        let its = requests.iter().filter(is_its);
+        seen.actions.extend(its.map(|r| r.spec.action.clone()));
+        for name in &incident.state().analysis_records {
+            let stored = cluster.get(Some(SYSTEM_NAMESPACE), name).await?;
+            let record = stored.as_ref().and_then(AnalysisRecord::from_config_map);
+            seen.records.extend(record);
+        }
+    }
+    Ok(all)
+}
