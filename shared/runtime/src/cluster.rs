@@ -76,9 +76,9 @@ impl Cluster {
 
     /// Checks that the API server answers, accepts our credentials and serves every Stanch kind.
     pub async fn check_installed(&self) -> Result<()> {
-        let group = Request::new("/apis");
+        let group = Request::new(format!("/apis/{}", names::GROUP));
         let served: Value = match self
-            .send(group.get(names::API_VERSION, &GetParams::default())?)
+            .send(group.get("v1alpha1", &GetParams::default())?)
             .await
         {
             Err(ClusterError::NotServed(_)) => {
