@@ -8,6 +8,7 @@ use stanch_api::{
 };
 use stanch_decide::remediation::{Why, permission};
 use stanch_forge::Access;
+use stanch_redact::Redacted;
 use stanch_remediation::{Setback, connect, open_requests, read_settings};
 use stanch_runtime::{ClusterError, Context};
 
@@ -63,6 +64,9 @@ pub async fn check_settings(context: &Context) -> anyhow::Result<()> {
         ))
     }));
     let problems: Vec<_> = checks.await.into_iter().flatten().collect();
+    for problem in &problems {
+        tracing::error!("{}", Redacted::new(&problem.message));
+    }
     let now = context.now();
     let record = |settings: &mut RemediationSettings| {
         settings.mark_observed();

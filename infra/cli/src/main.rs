@@ -1,27 +1,38 @@
-//! The `stanch` command.
+//! The `stanch` command. Exit status: 0 done, 1 failure, 2 usage, 3 a reasoned refusal.
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use stanch::repo::{Coverage, Locate, Plan};
+use stanch::{Connection, control, repo, run};
 
 #[derive(Parser)]
 #[command(name = "stanch", version, about)]
 enum Command {
-    Locate(Locate),
-    Plan(Plan),
-    Coverage(Coverage),
+    Run(run::Run),
+
+    /// Stop every write to a Git host
+    Pause(Connection),
+    /// Allow writes again after a pause
+    Resume(Connection),
+    Cancel(control::Cancel),
+
+    Locate(repo::Locate),
+    Plan(repo::Plan),
+    Coverage(repo::Coverage),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Run(command) => command.run().await,
+
+        Command::Pause(connection) => control::set_paused(&connection, true).await,
+        Command::Resume(connection) => control::set_paused(&connection, false).await,
+        Command::Cancel(command) => command.run().await,
+
         Command::Locate(command) => command.run().await,
         Command::Plan(command) => command.run().await,
         Command::Coverage(command) => command.run().await,
     };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    outcome.unwrap_or_else(|error| stanch_runtime::logging::give_up(&error))
 }

@@ -10,7 +10,6 @@ mod gitea;
 mod github;
 mod gitlab;
 mod http;
-pub mod markdown;
 mod model;
 mod review;
 mod signer;

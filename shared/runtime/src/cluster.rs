@@ -16,7 +16,7 @@ use serde_json::{Value, value::RawValue};
 use stanch_api::{Look, Managed, ObjectRef, names};
 use tokio::sync::OnceCell;
 
-use crate::{ClusterError, cluster_error::root_cause};
+use crate::ClusterError;
 
 /// Covers a request with all its retries, so that one cannot use up a Lambda invocation.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
@@ -54,14 +54,14 @@ impl Cluster {
     /// Uses `KUBECONFIG`, `~/.kube/config` or the pod's service account. Makes no call yet.
     pub async fn from_environment() -> Result<Self> {
         let config = kube::Config::infer().await;
-        Self::new(config.map_err(|error| ClusterError::NoConfig(root_cause(&error)))?)
+        Self::new(config.map_err(|error| ClusterError::no_config(&error))?)
     }
 
     pub fn new(config: kube::Config) -> Result<Self> {
         let server = config.cluster_url.to_string().trim_end_matches('/').into();
         let client = config
             .try_into()
-            .map_err(|error: kube::Error| ClusterError::NoConfig(root_cause(&error)))?;
+            .map_err(|error: kube::Error| ClusterError::no_config(&error))?;
         Ok(Self {
             client,
             server,

@@ -2,6 +2,8 @@
 
 use std::error::Error;
 
+use kube::config::KubeconfigError;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
     #[error("no cluster to talk to ({0}): set KUBECONFIG to a kubeconfig file, or run in a pod")]
@@ -32,6 +34,18 @@ pub enum ClusterError {
 }
 
 impl ClusterError {
+    /// A kubeconfig that is missing or unusable. A parser's message is left out, as it may quote a credential.
+    pub fn no_config(error: &(dyn Error + 'static)) -> Self {
+        let mut causes = std::iter::successors(Some(error), |&outer| outer.source());
+        Self::NoConfig(match causes.find_map(|cause| cause.downcast_ref()) {
+            Some(KubeconfigError::Parse(_)) => {
+                "the kubeconfig is not valid YAML of that kind".to_owned()
+            }
+            Some(cause) => cause.to_string(),
+            None => root_cause(error),
+        })
+    }
+
     pub(crate) fn new(error: kube::Error, server: &str, path: &str) -> Self {
         let server = server.to_owned();
         match error {

@@ -1,1 +1,9 @@
-//! End-to-end tests.
+//! The harness of the demo and the end-to-end tests: Stanch, running against the sandbox.
+
+pub mod fixtures;
+mod host;
+mod waits;
+mod world;
+
+pub use host::Host;
+pub use world::{Setup, World, crds};

@@ -95,6 +95,11 @@ impl Bare {
             .ok()
     }
 
+    /// What `head` changes since it left `base`.
+    pub fn diff(&self, base: &str, head: &str) -> Result<String> {
+        self.text(&["diff", &format!("{base}...{head}")])
+    }
+
     pub fn archive(&self, commit: &str) -> Result<Vec<u8>> {
         self.git(
             &[

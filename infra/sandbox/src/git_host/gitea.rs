@@ -100,6 +100,10 @@ impl HostedRepository for Relayed {
         self.repository.read(branch, path).await
     }
 
+    async fn diff(&self, number: u64) -> Result<String> {
+        self.repository.diff(number).await
+    }
+
     async fn head(&self, branch: &str) -> Result<String> {
         self.repository.head(branch).await
     }

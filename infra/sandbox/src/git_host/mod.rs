@@ -63,6 +63,7 @@ pub trait HostedRepository: Send + Sync {
     /// Open and closed ones, oldest first.
     async fn pull_requests(&self) -> Result<Vec<PullRequest>>;
     async fn pull_request(&self, number: u64) -> Result<PullRequest>;
+    async fn diff(&self, number: u64) -> Result<String>;
     /// Opens a pull request into `main` from a fork's branch of this name.
     async fn open_from_fork(&self, branch: &str) -> Result<u64>;
     async fn review(&self, number: u64, review: Review) -> Result<()>;

@@ -202,6 +202,11 @@ impl HostedRepository for StandIn {
         )?)
     }
 
+    async fn diff(&self, number: u64) -> Result<String> {
+        let head = self.pull_request(number).await?.head;
+        self.state().git.diff("main", &head)
+    }
+
     async fn head(&self, branch: &str) -> Result<String> {
         self.state().git.head(branch).context("no such branch")
     }

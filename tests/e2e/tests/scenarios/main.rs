@@ -1,0 +1,3 @@
+//! End-to-end scenarios. They are one binary so that they share clusters and one Gitea.
+
+mod story;
