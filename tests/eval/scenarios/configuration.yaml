@@ -30,7 +30,7 @@
   steps:
     - labelNamespace: {pod-security.kubernetes.io/enforce: baseline}
     - run: {container: {securityContext: {privileged: true}}}
-  cause: [baseline, privileged]
+  cause: [pod security|podsecurity, baseline, privileged]
 - name: memory-quota-is-full
   steps:
     - apply: {apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {limits.memory: 600Mi, pods: "20"}}}

@@ -1,7 +1,7 @@
 - name: job-fails-every-try
   steps:
     - run: {kind: Job, spec: {backoffLimit: 0}, behaviour: {exitCode: 1, logs: ["ModuleNotFoundError: No module named 'boto3'"]}}
-  cause: [boto3]
+  cause: [boto3, module|library|package]
 - name: job-passes-its-deadline
   steps:
     - run: {kind: Job, spec: {activeDeadlineSeconds: 2}, behaviour: {runsFor: 2h, exitCode: 0}}

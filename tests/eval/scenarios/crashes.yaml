@@ -12,7 +12,7 @@
     - run:
         container: {args: [--cache-size=10]}
         behaviour: {exitCode: 2, logs: ["flag provided but not defined: -cache-size", "Usage of /app:", "  -port int"]}
-  cause: [cache-size]
+  cause: [cache-size, argument|flag]
 - name: new-image-and-variable-crash-silently
   steps:
     - run: {}
@@ -71,7 +71,7 @@
     - run:
         pod: {initContainers: [{name: migrate, image: "registry.example.com/shop/migrate:1.0"}]}
         behaviour: {container: migrate, exitCode: 1, logs: ["open /etc/migrate/config.yaml: no such file or directory"]}
-  cause: [migrate, /etc/migrate/config.yaml]
+  cause: [/etc/migrate/config.yaml, not exist|not found|missing]
 - name: certificate-has-expired
   steps:
     - run: {behaviour: {exitCode: 1, logs: ['Get "https://pay.example.com/v1": tls: failed to verify certificate: x509: certificate has expired or is not yet valid']}}

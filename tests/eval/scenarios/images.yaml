@@ -24,8 +24,8 @@
   steps:
     - run: {pod: {nodeName: scripted}, container: {image: "redis:7"}}
     - kubelet:
-        waiting: {reason: ErrImagePull, message: &rate-limited 'failed to pull and unpack image "docker.io/library/redis:7": failed to copy: httpReadSeeker: failed open: unexpected status code https://registry-1.docker.io/v2/library/redis/manifests/sha256:1f2a: 429 Too Many Requests - Server message: toomanyrequests: You have reached your pull rate limit.'}
-        event: {reason: Failed, message: *rate-limited}
+        waiting: {reason: ErrImagePull, message: 'failed to pull and unpack image "docker.io/library/redis:7": failed to copy: httpReadSeeker: failed open: unexpected status code https://registry-1.docker.io/v2/library/redis/manifests/sha256:1f2a: 429 Too Many Requests - Server message: toomanyrequests: You have reached your pull rate limit.'}
+        event: {reason: Failed, message: 'Failed to pull image "redis:7": toomanyrequests: You have reached your pull rate limit.'}
   cause: [rate limit|rate-limit]
 - name: registry-does-not-resolve
   steps:

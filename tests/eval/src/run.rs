@@ -16,7 +16,7 @@ use stanch_sandbox::{Node, eventually, within};
 use crate::{
     scenario::{Scenario, Step},
     score::Seen,
-    stage::Stage,
+    stage::{Stage, repeat_events},
 };
 
 /// The clock is moved past every threshold of the default DetectionPolicy, a little at a time, so
@@ -57,6 +57,7 @@ pub async fn run(scenarios: &[Scenario], setup: &Setup) -> Result<Vec<Seen>> {
             tokio::time::sleep(TICK_PAUSE).await;
             settle(&cluster).await?;
             clock.advance(TICK);
+            repeat_events(&cluster, clock.now()).await?;
         }
         settle(&cluster).await?;
         observe(&cluster, scenarios).await
@@ -109,7 +110,7 @@ async fn configure(
         })
         .await?;
         let problem = endpoint.state().conditions.get(READY);
-        let problem = problem.map(|ready| ready.message.as_str()).unwrap_or("");
+        let problem = problem.map_or("", |ready| ready.message.as_str());
         ensure!(
             endpoint.is_ready(),
             "the LLMEndpoint is not Ready: {problem}"

@@ -30,7 +30,8 @@ pub enum Mark {
     FalseAlarm,
 }
 
-/// A fault is right only if every incident that it opened names the cause.
+/// A fault is right only if every incident that it opened names the cause, and does so at least in
+/// part in its own words: a quoted log line holds the right terms under any diagnosis.
 pub fn mark(scenario: &Scenario, seen: &Seen) -> Mark {
     let is_expected = |action: &Action| {
         let proposed = ExpectedAction {
@@ -44,7 +45,15 @@ pub fn mark(scenario: &Scenario, seen: &Seen) -> Mark {
         let cause = cause.as_deref().unwrap_or_default().to_lowercase();
         let has = |term: &str| term.to_lowercase().split('|').any(|t| cause.contains(t));
         let mut wrong = scenario.not.iter().map(String::as_str).chain(ADMISSIONS);
-        scenario.cause.iter().all(|term| has(term)) && !wrong.any(has)
+        let own_words: String = cause.split(['“', '”']).step_by(2).collect();
+        let says = |term: &String| {
+            term.to_lowercase()
+                .split('|')
+                .any(|t| own_words.contains(t))
+        };
+        scenario.cause.iter().all(|term| has(term))
+            && scenario.cause.iter().any(says)
+            && !wrong.any(has)
     };
     if seen.actions.len() > 1 || !seen.actions.iter().all(is_expected) {
         return Mark::WrongAction;
@@ -98,6 +107,7 @@ mod tests {
             (seen(&["maximum", "DNS"], &[6]), Mark::WrongCause),
             (seen(&["maximum or minimum"], &[6]), Mark::WrongCause),
             (seen(&["maximum. No rule can tell"], &[6]), Mark::WrongCause),
+            (seen(&["DNS: “maximum”"], &[6]), Mark::WrongCause),
             (seen(&[], &[]), Mark::NoIncident),
         ] {
             assert_eq!(mark(&fault, &seen), expected, "{seen:?}");

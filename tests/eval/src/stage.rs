@@ -7,8 +7,8 @@ use stanch_sandbox::{Clock, Cluster, Node, eventually, node::ANNOTATION};
 use crate::scenario::{Condition, Event, Step, Workload};
 
 const APP: &str = "app";
-/// An Event of a standing fault has repeated by the time anyone looks.
-const EVENT_COUNT: u32 = 6;
+/// Marks the Events that scenarios record, which [`repeat_events`] keeps up.
+const SCRIPTED: &str = "sandbox.stanch.dev/scripted";
 
 pub struct Stage<'a> {
     pub cluster: &'a Cluster,
@@ -108,13 +108,14 @@ impl Stage<'_> {
         };
         let name = format!("{}.{}", text(&meta["name"]), event.reason.to_lowercase());
         let mut event = json!({
-            "apiVersion": "v1", "kind": "Event", "metadata": { "name": name },
+            "apiVersion": "v1", "kind": "Event",
+            "metadata": { "name": name, "labels": { SCRIPTED: "true" } },
             "involvedObject": {
                 "apiVersion": about["apiVersion"], "kind": kind,
                 "namespace": self.namespace, "name": meta["name"], "uid": meta["uid"],
             },
             "type": "Warning", "reason": event.reason, "message": event.message,
-            "source": { "component": reporter }, "count": EVENT_COUNT,
+            "source": { "component": reporter }, "count": 1,
             "firstTimestamp": self.now(), "lastTimestamp": self.now(),
         });
         if kind == "Pod" && event["reason"] == "Failed" {
@@ -172,6 +173,17 @@ impl Stage<'_> {
         }
         Ok(())
     }
+}
+
+/// Records each scripted Event once more, as a controller does while a fault stands.
+pub async fn repeat_events(cluster: &stanch_runtime::Cluster, now: jiff::Timestamp) -> Result<()> {
+    let events: Vec<k8s_openapi::api::core::v1::Event> = cluster.list(None, SCRIPTED).await?;
+    for event in events {
+        let count = event.count.unwrap_or(1) + 1;
+        let patch = json!({ "count": count, "lastTimestamp": format!("{now:.0}") });
+        cluster.patch(&event, patch).await?;
+    }
+    Ok(())
 }
 
 fn text(value: &Value) -> &str {

@@ -64,7 +64,13 @@ impl NoAnswer {
         };
         conditions.remove(BUDGET_EXCEEDED);
         conditions.remove(LLM_ENDPOINT_UNAVAILABLE);
-        let Some(why) = why else { return };
+        let Some(why) = why else {
+            conditions.remove(NO_LLM_ENDPOINT);
+            if conditions.is_false(BUDGET_AVAILABLE) {
+                conditions.remove(BUDGET_AVAILABLE);
+            }
+            return;
+        };
         let mut set = |r#type, holds: bool, reason| {
             conditions.set(r#type, holds, reason, why.to_string(), now);
         };

@@ -67,7 +67,7 @@ const CAUSES: &[Known] = known! {
     "source-unreachable": "no such host|i/o timeout|connection refused|x509:"
         => "the repository or a server that it needs cannot be reached",
         "Check that address, its certificate, and the controller's network.";
-    "source-missing": "repository.source.toolkit*not found|source artifact not found|source is not ready"
+    "source-missing": "*repository.source.toolkit*not found|source artifact not found|source is not ready"
         => "its source does not exist or has fetched nothing yet",
         "Check sourceRef, and that source's status.";
     "health-check": "health check failed|timeout waiting for|timed out waiting for the condition|not ready. status:"

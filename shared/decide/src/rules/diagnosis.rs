@@ -48,12 +48,11 @@ impl Diagnosis {
 
     /// Restates the incident, with the evidence that a person would look at first.
     pub fn unknown(facts: &Facts) -> Self {
-        let (subject, reason) = (&facts.incident.subject, &facts.incident.reason);
         let status = facts.pod().zip(facts.container_status());
         let warnings = facts.events.iter().filter(|event| event.warning);
         Self::unsure(
             "unknown",
-            format!("{subject} reports {reason}."),
+            reported(facts),
             "Read the stored evidence with `stanch explain`.",
         )
         .quoting([facts.describe_incident()])
@@ -64,10 +63,9 @@ impl Diagnosis {
 
     /// What stands where the InvestigationPolicy turns the rules off and the model has no answer.
     pub fn without_rules(facts: &Facts) -> Self {
-        let (subject, reason) = (&facts.incident.subject, &facts.incident.reason);
         Self {
             by: "none".into(),
-            cause: format!("{subject} reports {reason}. The cause is not known."),
+            cause: format!("{} The cause is not known.", reported(facts)),
             ..Self::unknown(facts)
         }
     }
@@ -129,5 +127,16 @@ impl Diagnosis {
             next_step: Redacted::new(&self.next_step).truncated(4096),
             by: Redacted::new(&self.by).truncated(256).into(),
         }
+    }
+}
+
+fn reported(facts: &Facts) -> String {
+    let (subject, reason) = (&facts.incident.subject, &facts.incident.reason);
+    match facts.symptom() {
+        "" => format!("{subject} reports {reason}."),
+        symptom => format!(
+            "{subject} reports {reason}: {}.",
+            super::signs::excerpt(symptom)
+        ),
     }
 }

@@ -9,7 +9,7 @@ use super::{
 const LAST_WORDS: usize = 5;
 
 const FATAL: &str =
-    "panic:|panicked at|fatal|exception|error:|[emerg]|unhandled|segmentation fault|caused by:";
+    "panic:|panicked at|fatal|*exception|*error:|[emerg]|unhandled|segmentation fault|caused by:";
 const SURVIVED: &str = "retrying|will retry|warn|level=info|level=debug|\"info\"|\"debug\"|[info]| info |[debug]| debug |ignoring|falling back|skipping";
 const RECOVERED: &str = "listening on|connected to|connection established|ready to accept|server started|started server";
 
@@ -36,7 +36,7 @@ const OF_THE_SURROUNDINGS: &[Known] = known! {
     "rbac": "is forbidden: user*system:serviceaccount|is forbidden: user*cannot"
         => "its ServiceAccount lacks an RBAC permission",
         "Grant that verb and resource to its ServiceAccount.";
-    "cloud-permission": "is not authorized to perform|accessdenied|unable to locate credentials|nocredentialproviders|could not find default credentials|invalididentitytoken"
+    "cloud-permission": "is not authorized to perform|accessdenied:|(accessdenied|accessdeniedexception: user|unable to locate credentials|nocredentialproviders|could not find default credentials|invalididentitytoken"
         => "its cloud credentials are missing or lack a permission",
         "Check the cloud role that is bound to its ServiceAccount.";
     "login-refused": "authentication failed|access denied for user|wrongpass|noauth authentication|invalid credentials|login failed for user|access_refused|401 unauthorized|invalid api key"
@@ -78,7 +78,7 @@ const OF_THE_PROGRAM: &[Known] = known! {
     "code-missing": "modulenotfounderror|importerror|cannot find module|err_module_not_found|classnotfoundexception|noclassdeffounderror|could not find or load main class|unable to access jarfile|error while loading shared libraries|error loading shared library|cannot load such file|glibc_*not found|unsupportedclassversionerror"
         => "its image lacks a module or library that it needs",
         "Rebuild the image with it.";
-    "command-not-found": "command not found|sh: *: not found|exec /*no such file or directory|executable file not found"
+    "command-not-found": "command not found|*sh: *: not found|exec /*no such file or directory|executable file not found"
         => "a command that it runs, or that command's interpreter, does not exist in the image",
         "Correct the command or the image. A script with CRLF line ends fails like this too.";
     "configuration-invalid": "yaml: line|yaml: unmarshal|scannererror|parsererror|unknown directive|unknown field|fail*pars*config|error*pars*config|invalid config|config*is invalid|config*syntax error|toml: line|bad directive"
@@ -132,7 +132,7 @@ pub(super) fn clue<'a>(lines: &[&'a str]) -> Option<Clue<'a>> {
         }
         // Nothing before a panic or a recovery is the cause; a closing "fatal: giving up" may have one.
         let is_final = shows(line, "panic:|segmentation fault") || shows(line, RECOVERED);
-        if is_fatal || shows(line, "error|failed") {
+        if is_fatal || shows(line, "*error|failed") {
             unknown.get_or_insert(clue);
         }
         if is_final {
@@ -164,7 +164,7 @@ fn is_part_of_a_trace(line: &str) -> bool {
         "Node.js v",
         "}",
     ];
-    let is_indented = line.starts_with([' ', '\t']) && !shows(line, "caused by|error:|---> ");
+    let is_indented = line.starts_with([' ', '\t']) && !shows(line, "caused by|*error:|---> ");
     is_call || is_indented || starts.iter().any(|start| line.starts_with(start))
 }
 
@@ -204,6 +204,11 @@ mod tests {
                 Some("unknown"),
             ),
             ("KeyError: 'price'", Some("unknown")),
+            (
+                "ModuleNotFoundError: No module named 'x'",
+                Some("code-missing"),
+            ),
+            ("IllegalStateException: numberOfShards", Some("unknown")),
             (
                 "connection refused\nFATAL giving up",
                 Some("dependency-refused"),

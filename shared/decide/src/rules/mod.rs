@@ -35,7 +35,8 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
     use SignalClass as Class;
     let diagnosis = match facts.class() {
         Class::Memory => crash::memory(facts).or_else(|| startup::diagnose(facts)),
-        Class::CrashLoop | Class::ContainerConfig => crash::diagnose(facts),
+        Class::CrashLoop => crash::diagnose(facts),
+        Class::ContainerConfig => crash::diagnose(facts).or_else(|| of_the_pod(facts)),
         Class::ImagePull => image::diagnose(facts),
         Class::Probe => probe::diagnose(facts).or_else(|| of_the_pod(facts)),
         Class::Scheduling => scheduling::diagnose(facts),

@@ -58,16 +58,16 @@ const NODE_FAULTS: &[Known] = known! {
     "container-runtime": "pleg is not healthy|container runtime is down|container runtime status check"
         => "its container runtime is down or stalled",
         "Check the runtime and the disk's load on that node, and restart the runtime.";
-    "node-disk": "disk pressure|diskpressure|no space left on device|failed to garbage collect|reclaim ephemeral-storage|reclaim inodes|freediskspacefailed"
+    "node-disk": "disk pressure|*diskpressure|no space left on device|failed to garbage collect|reclaim ephemeral-storage|reclaim inodes|freediskspacefailed"
         => "it is running out of disk space",
         "Find what fills the disk (images, logs, emptyDirs), or enlarge it.";
-    "node-memory": "insufficient memory|memorypressure|system oom|reclaim memory"
+    "node-memory": "insufficient memory|*memorypressure|*insufficientmemory|system oom|reclaim memory"
         => "it is running out of memory",
         "Raise the requests of the pods that use more than they request, and reserve more for the system.";
     "cgroup-oom": "memory cgroup out of memory"
         => "a process on it was killed at its container's memory limit",
         "Find that process's workload and raise its limit. The node itself is sound.";
-    "node-pids": "insufficient pid|pidpressure|reclaim pids"
+    "node-pids": "insufficient pid|*insufficientpid|pidpressure|reclaim pids"
         => "it is running out of process IDs",
         "Find the pod that leaks processes or threads, and set podPidsLimit.";
     "node-rebooted": "has been rebooted"

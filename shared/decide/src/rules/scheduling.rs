@@ -122,7 +122,7 @@ fn explain(facts: &Facts, message: &str) -> Option<Diagnosis> {
             "Use a Service in place of hostPort, or add nodes.",
         ));
     }
-    says("taint|node affinity|node selector|unschedulable|nodeaffinity")
+    says("taint|node affinity|node selector|unschedulable|*nodeaffinity")
         .then(|| placement(facts, message))?
 }
 

@@ -8,7 +8,8 @@ const MAX_EXCERPT_BYTES: usize = 280;
 /// One cause, and the words that give it away.
 pub(super) struct Known {
     pub rule: &'static str,
-    /// In lower case, with `|` between alternatives. `*` stands for any text.
+    /// In lower case, with `|` between alternatives. `*` stands for any text. A sign starts at the
+    /// start of a word, unless it begins with `*`: ENOTFOUND is not in ModuleNotFoundError.
     pub signs: &'static str,
     /// Completes a sentence that the rule begins.
     pub cause: &'static str,
@@ -54,8 +55,15 @@ pub(super) fn shows(text: &str, signs: &str) -> bool {
 fn fits(lower: &str, signs: &str) -> bool {
     signs.split('|').any(|sign| {
         let mut parts = sign.split('*');
-        let rest = parts.try_fold(lower, |rest, part| Some(rest.split_once(part)?.1));
-        rest.is_some()
+        let opening = parts.next().unwrap_or_default();
+        let is_inside_a_word = |at: usize| {
+            opening.starts_with(char::is_alphabetic) && lower[..at].ends_with(char::is_alphabetic)
+        };
+        let mut places = lower.match_indices(opening).map(|(at, _)| at);
+        let start = places.find(|&at| !is_inside_a_word(at));
+        let rest = start.map(|at| &lower[at + opening.len()..]);
+        rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
+            .is_some()
     })
 }
 
