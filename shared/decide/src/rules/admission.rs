@@ -24,7 +24,7 @@ const CAUSES: &[Known] = known! {
     "security-context-constraint": "security context constraint"
         => "no SecurityContextConstraint of their ServiceAccount admits them",
         "Change the securityContext, or grant a constraint that allows it.";
-    "webhook-down": "failed calling webhook"
+    "webhook-down": "failed calling webhook|failed calling admission webhook"
         => "an admission webhook that must approve them is not working",
         "Repair that webhook's pods or certificate, or remove its configuration if it was uninstalled.";
     "webhook-denied": "admission webhook*denied|validatingadmissionpolicy"
@@ -61,8 +61,10 @@ pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
         })
         .collect();
     // Only ReplicaSets keep the refusal in their status. An Event alone may be about one that has passed.
-    let is_about_it = facts.incident.reason == "FailedCreate" || facts.pods.is_empty();
-    let past = in_events(facts, &["FailedCreate"]).chain(in_incident(facts));
+    let is_the_symptom = facts.incident.reason.contains("Create");
+    let is_about_it = is_the_symptom || facts.pods.is_empty();
+    let own = in_incident(facts).into_iter().filter(|_| is_the_symptom);
+    let past = in_events(facts, &["FailedCreate"]).chain(own);
     first(
         live.into_iter().chain(past.filter(|_| is_about_it)),
         |message| {

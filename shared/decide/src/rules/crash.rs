@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus};
 
 use super::{
-    Diagnosis, container_subject, logs, probe, rollout,
+    Diagnosis, container_subject, logs, probe,
     signs::{excerpt, first, in_events},
     startup,
 };
@@ -21,8 +21,17 @@ pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
     let diagnosis = memory(facts)
         .or_else(|| failed_hook(facts, exit))
         .or_else(|| probe::killed_by(facts, exit))
-        .unwrap_or_else(|| rollout::blame(facts, ended_itself(facts, status, exit)));
+        .unwrap_or_else(|| ended_itself(facts, status, exit));
     Some(diagnosis.quoting([describe_status(pod, status)]))
+}
+
+/// An OOM incident whose pod has since been replaced.
+pub(super) fn past_kill(facts: &Facts) -> Diagnosis {
+    let who = container_subject(facts);
+    let cause = format!("{who} was OOM-killed, but none of the present pods shows a kill.");
+    let next_step =
+        "Nothing is proposed without live evidence. A further kill is investigated again.";
+    Diagnosis::sure("memory", cause, next_step).allowing_action(true)
 }
 
 /// For the kills that the rule which sizes limits has nothing to say about, as in a Job or a bare pod.

@@ -43,6 +43,12 @@ const CAUSES: &[Known] = known! {
     "release-locked": "another operation (install/upgrade/rollback) is in progress"
         => "an interrupted Helm operation has left the release pending",
         "Roll the release back with `helm rollback`.";
+    "release-never-deployed": "has no deployed releases"
+        => "its first install failed, so there is nothing to upgrade",
+        "Uninstall the release, so that it is installed afresh.";
+    "hook-failed": "hooks failed|failed pre-install|failed post-install|synchronization tasks completed unsuccessfully*backoff limit"
+        => "one of its hooks fails",
+        "Read the log of the hook's Job.";
     "not-owned": "invalid ownership metadata|cannot be imported into the current release"
         => "an object that it would create belongs to something else",
         "Delete that object, or adopt it into the release.";
@@ -70,7 +76,7 @@ const CAUSES: &[Known] = known! {
     "source-missing": "*repository.source.toolkit*not found|source artifact not found|source is not ready"
         => "its source does not exist or has fetched nothing yet",
         "Check sourceRef, and that source's status.";
-    "health-check": "health check failed|timeout waiting for|timed out waiting for the condition|not ready. status:"
+    "health-check": "health check failed|timeout waiting for|timed out waiting for the condition|not ready. status:|helm * failed*context deadline"
         => "what it applied does not become healthy",
         "Follow the incident of the workload that it names.";
 };

@@ -26,6 +26,9 @@ const CAUSES: &[Known] = known! {
     "image-disk-full": "no space left on device"
         => "the node's disk is full",
         "Free or enlarge the node's disk.";
+    "image-unpack": "failed to extract layer|extraction snapshot|failed to register layer"
+        => "the node cannot unpack its layers",
+        "Check the container runtime's storage on that node.";
     "registry-certificate": "x509:|failed to verify certificate"
         => "the node does not accept the registry's TLS certificate",
         "Renew the certificate, or add its authority to the container runtime's trust.";
@@ -38,21 +41,25 @@ const CAUSES: &[Known] = known! {
     "registry-unreachable": "i/o timeout|connection refused|connection reset|no route to host|network is unreachable|handshake timeout|deadline exceeded|client.timeout"
         => "the node cannot reach the registry",
         "Check the node's route, firewall and proxy to the registry, and the registry's status.";
-    "image-not-visible": "repository does not exist or may require|denied: *may not exist"
-        => "the registry denies access: the repository is private, or does not exist",
-        "Check the repository's name. If it is right, give the pod credentials for it in imagePullSecrets.";
-    "image-unauthorized": "unauthorized|403 forbidden|authentication required|no basic auth credentials|access denied|denied:|failed to authorize|authorization failed|insufficient_scope|invalid username/password"
-        => "the registry refuses the credentials",
-        "Renew the registry's credentials, or grant them pull access to this repository.";
-    "image-not-found": "manifest unknown|manifest for * not found|name unknown|failed to resolve *not found|code = notfound|manifest_unknown|image not found|404 not found"
-        => "that tag or digest does not exist in the registry",
-        "Push the image, or correct its tag.";
-    "image-signature": "signaturevalidationfailed|source image rejected|signature was required"
-        => "the node's policy rejects its signature",
-        "Sign the image with a key that the node trusts.";
     "registry-failing": "500 internal server|502 bad gateway|503 service|504 gateway"
         => "the registry is failing",
         "Check the registry's status. The kubelet keeps trying.";
+    // The kubelet tries each credential and then none, so a plain "no such tag" may come with a denial.
+    "image-not-found": "manifest unknown|manifest_unknown|manifest for * not found|code = notfound"
+        => "that tag or digest does not exist in the registry",
+        "Push the image, or correct its tag.";
+    "image-not-visible": "repository does not exist or may require|denied: *may not exist"
+        => "the registry denies access: the repository is private, or does not exist",
+        "Check the repository's name. If it is right, give the pod credentials for it in imagePullSecrets.";
+    "image-unauthorized": "unauthorized|403 forbidden|authentication required|no basic auth credentials|access denied|resource is denied|denied:|failed to authorize|authorization failed|insufficient_scope|invalid username/password"
+        => "the registry refuses the credentials",
+        "Renew the registry's credentials, or grant them pull access to this repository.";
+    "image-not-found": "name unknown|: not found|image not found|404 not found"
+        => "that repository or tag does not exist in the registry",
+        "Push the image, or correct its name.";
+    "image-signature": "signaturevalidationfailed|source image rejected|signature was required"
+        => "the node's policy rejects its signature",
+        "Sign the image with a key that the node trusts.";
 };
 
 /// Another image would cure these; the rest lie with the registry or the node.

@@ -34,7 +34,9 @@ pub fn covers(class: SignalClass) -> bool {
 pub fn diagnose(facts: &Facts) -> Diagnosis {
     use SignalClass as Class;
     let diagnosis = match facts.class() {
-        Class::Memory => crash::memory(facts).or_else(|| startup::diagnose(facts)),
+        Class::Memory => crash::memory(facts)
+            .or_else(|| startup::diagnose(facts))
+            .or_else(|| Some(crash::past_kill(facts))),
         Class::CrashLoop => crash::diagnose(facts),
         Class::ContainerConfig => crash::diagnose(facts).or_else(|| of_the_pod(facts)),
         Class::ImagePull => image::diagnose(facts),
@@ -50,6 +52,10 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
         Class::Delivery => delivery::diagnose(facts),
         Class::Other => None,
     };
+    let diagnosis = diagnosis.map(|found| match facts.class() {
+        Class::CrashLoop | Class::Probe | Class::Rollout => rollout::blame(facts, found),
+        _ => found,
+    });
     match diagnosis {
         Some(found) if found.evidence.is_empty() => found.quoting([facts.describe_incident()]),
         Some(found) => found,
@@ -100,3 +106,6 @@ fn container_subject(facts: &Facts) -> String {
         format!("The container {name}")
     }
 }
+
+#[cfg(test)]
+mod tests;

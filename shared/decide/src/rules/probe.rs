@@ -224,7 +224,12 @@ impl Failure<'_> {
         {
             return None;
         }
-        if let Some((line, other)) = bindings.iter().find_map(|l| Some((l, ports_in(l).last()?))) {
+        // An application that opens its ports one after another has only not yet reached this one.
+        let is_another_use = |other: &i32| declared.contains(other) && declared.contains(&port);
+        let elsewhere = bindings
+            .iter()
+            .find_map(|line| Some((line, ports_in(line).find(|other| !is_another_use(other))?)));
+        if let Some((line, other)) = elsewhere {
             let what = format!("uses port {port}, but the application listens on {other}");
             return Some(wrong(&what).quoting([line]));
         }
@@ -299,9 +304,12 @@ fn ports_in(line: &str) -> impl Iterator<Item = i32> {
             .find(|c: char| !c.is_ascii_digit())
             .unwrap_or(after.len())];
         let label = before.trim_end_matches([':', ' ', '=', '"']).to_lowercase();
+        let is_in_a_file = [".go", ".rs", ".py", ".java", ".js", ".cc"]
+            .iter()
+            .any(|end| label.ends_with(end));
         let is_port = label.ends_with("port")
             || label.ends_with("port(s)")
-            || (before.ends_with(':') && digits.len() > 2);
+            || (before.ends_with(':') && digits.len() > 2 && !is_in_a_file);
         digits.parse().ok().filter(|port| is_port && *port <= 65535)
     })
 }

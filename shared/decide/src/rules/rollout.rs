@@ -18,7 +18,7 @@ const SOON_AFTER: SignedDuration = SignedDuration::from_mins(15);
 /// Adds the rollout that began a fault. Where pods of the old revision are still ready and none of
 /// the new, that is a cause even if no rule understands the crash itself.
 pub(super) fn blame(facts: &Facts, mut diagnosis: Diagnosis) -> Diagnosis {
-    let Some(change) = facts.change.as_ref().filter(|_| diagnosis.allows_action) else {
+    let Some(change) = &facts.change else {
         return diagnosis;
     };
     // A restart changes only an annotation, and shows a fault that was waiting for one.
@@ -28,7 +28,10 @@ pub(super) fn blame(facts: &Facts, mut diagnosis: Diagnosis) -> Diagnosis {
         .first_seen
         .map(|at| at.duration_since(change.rolled_out));
     let is_soon = began.is_some_and(|after| !after.is_negative() && after <= SOON_AFTER);
-    if real.is_empty() || !(change.was_healthy || is_soon) {
+    // A new image does not explain why a database refuses connections, though a new address may.
+    let is_plausible =
+        |line: &&String| diagnosis.allows_action || !diagnosis.is_sure || !line.contains(".image:");
+    if !real.iter().any(is_plausible) || !(change.was_healthy || is_soon) {
         return diagnosis;
     }
     let mut named = joined(real.iter().take(CHANGES_NAMED), "; ");

@@ -37,6 +37,9 @@ const CAUSES: &[Known] = known! {
     "wrong-architecture": "exec format error"
         => "its program is built for another CPU architecture, or is a script with no #! line",
         "Publish the image for the node's architecture.";
+    "gpu-runtime": "nvidia-container-cli|nvidia-container-runtime"
+        => "the node's GPU driver or runtime fails",
+        "Check the driver and the device plugin on that node.";
     "security-profile": "apparmor profile|seccomp profile"
         => "the node lacks its AppArmor or seccomp profile",
         "Install the profile on the node, or correct its name.";
@@ -84,7 +87,10 @@ pub(super) fn missing_reference(facts: &Facts, opening: &str, message: &str) -> 
         && before.contains("references non-existent")
     {
         let volume = between(message, "for volume \"", "\"")?;
-        let mut volumes = facts.spec()?.volumes.iter().flatten();
+        let mut volumes = facts
+            .spec()
+            .into_iter()
+            .flat_map(|s| s.volumes.iter().flatten());
         let volume = volumes.find(|other| other.name == volume);
         let name = volume.and_then(|volume| match &volume.config_map {
             Some(config_map) => Some(config_map.name.as_str()),
@@ -92,7 +98,7 @@ pub(super) fn missing_reference(facts: &Facts, opening: &str, message: &str) -> 
         });
         let is_secret = before.ends_with("secret");
         let kind = if is_secret { "Secret" } else { "ConfigMap" };
-        (kind, name.unwrap_or("in a projected volume"), Some(key))
+        (kind, name.unwrap_or("behind that volume"), Some(key))
     } else if shows(message, "configmap*\" not found") {
         ("ConfigMap", message.rsplit('"').nth(1)?, None)
     } else if shows(message, "secret \"*\" not found|secrets \"*\" not found") {

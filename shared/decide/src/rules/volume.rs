@@ -25,6 +25,12 @@ const CAUSES: &[Known] = known! {
     "csi-driver-missing": "not found in the list of registered csi drivers|does not contain driver"
         => "its CSI driver is not running on the node",
         "Check the driver's DaemonSet on that node, and its tolerations.";
+    "kubelet-cache": "failed to sync * cache|object * not registered"
+        => "the kubelet could not fetch its ConfigMap or Secret from the API server in time",
+        "It should pass. If it does not, check the node's connection to the API server, and that server's load.";
+    "secret-provider": "failed to get secretproviderclass|failed to mount secrets store objects"
+        => "the secrets store driver cannot fetch its secrets",
+        "Check the SecretProviderClass, and the pod's cloud identity.";
     "host-path": "hostpath type check failed"
         => "its hostPath is missing on the node, or is of another type",
         "Create the path on the node, or use the type DirectoryOrCreate.";
@@ -43,6 +49,9 @@ const CAUSES: &[Known] = known! {
     "volume-gone": "invalidvolume.notfound|code = notfound|reason given by server: no such file"
         => "the disk or share behind it no longer exists",
         "Restore it from a snapshot, or correct the PersistentVolume.";
+    "csi-timeout": "code = deadlineexceeded|timed out waiting for external-attacher"
+        => "its CSI driver does not finish in time",
+        "Read the driver's logs, and check that the node can reach the storage system.";
 };
 
 pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
