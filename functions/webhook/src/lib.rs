@@ -1,8 +1,9 @@
 //! Stanch's webhook function: turns authenticated calls into queue messages.
 //!
-//! It changes nothing in the cluster, and nothing in a call is believed: a Git host's call only
-//! makes another function look for itself.
+//! It changes nothing in the cluster, and no call can lead to a change: a Git host's only makes
+//! another function look for itself, and Alertmanager's can only open an incident.
 
+mod alertmanager;
 mod git;
 
 use http::{HeaderMap, Method, StatusCode};
@@ -33,6 +34,7 @@ pub async fn handle(context: &Context, queues: &dyn Queues, call: Call<'_>) -> R
         _ if call.body.len() > MAX_BODY_BYTES => {
             return (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 4 MiB");
         }
+        "/alertmanager" => alertmanager::handle(context, queues, &call).await,
         "/git" => git::handle(context, queues, &call).await,
         _ => {
             return (

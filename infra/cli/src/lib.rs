@@ -3,6 +3,7 @@
 mod connection;
 pub mod control;
 pub mod embedded;
+pub mod replay;
 pub mod repo;
 pub mod run;
 

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use stanch::{Connection, control, repo, run};
+use stanch::{Connection, control, replay, repo, run};
 
 #[derive(Parser)]
 #[command(name = "stanch", version, about)]
@@ -19,6 +19,7 @@ enum Command {
     Locate(repo::Locate),
     Plan(repo::Plan),
     Coverage(repo::Coverage),
+    Replay(replay::Replay),
 }
 
 #[tokio::main]
@@ -33,6 +34,7 @@ async fn main() -> ExitCode {
         Command::Locate(command) => command.run().await,
         Command::Plan(command) => command.run().await,
         Command::Coverage(command) => command.run().await,
+        Command::Replay(command) => command.run(),
     };
     outcome.unwrap_or_else(|error| stanch_runtime::logging::give_up(&error))
 }

@@ -206,3 +206,154 @@ impl Lane {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use stanch_api::{About, ObjectRef, Shape, Source};
+
+    use super::*;
+
+    const NOTHING_STANDS: Stands = &|_, _| false;
+
+    fn at(millis: i64) -> Timestamp {
+        Timestamp::from_millisecond(1_800_000_000_000 + millis).unwrap()
+    }
+
+    fn signal(origin: Origin, text: &str, id: u64, count: u32, now: Timestamp) -> Signal {
+        let object = ObjectRef {
+            api_version: "v1".into(),
+            kind: "Pod".into(),
+            namespace: None,
+            name: "p".into(),
+            uid: None,
+        };
+        Signal {
+            shape: Shape {
+                origin,
+                reason: "Odd".into(),
+                reporter: "test".into(),
+                container: None,
+                exit_code: None,
+                symptom: text.into(),
+            },
+            message: text.into(),
+            secrets: Vec::new(),
+            severity: None,
+            observed_at: now,
+            sources: vec![Source {
+                id,
+                about: Arc::new(About {
+                    object,
+                    owner: None,
+                }),
+                count,
+                first: 0,
+                last: 0,
+            }],
+        }
+    }
+
+    fn drain(backlog: &mut Backlog, stands: Stands, now: Timestamp) -> Vec<Signals> {
+        let mut messages = Vec::new();
+        while backlog.next_due().is_some_and(|due| due <= now) {
+            messages.extend(backlog.take(stands, now));
+        }
+        messages
+    }
+
+    fn sources(messages: &[Signals]) -> impl Iterator<Item = &Source> {
+        messages
+            .iter()
+            .flat_map(|message| &message.signals)
+            .flat_map(|signal| &signal.sources)
+    }
+
+    #[test]
+    fn a_storm_is_coalesced_and_loses_no_source() {
+        let (mut backlog, mut messages) = (Backlog::default(), Vec::new());
+        for id in 0..50_000 {
+            let now = at(id);
+            backlog.add(
+                &format!("shop/w{}", id % 100),
+                signal(Origin::Event, "odd", id.cast_unsigned(), 1, now),
+                now,
+            );
+            messages.extend(drain(&mut backlog, NOTHING_STANDS, now));
+        }
+        for tenth in 500..700 {
+            messages.extend(drain(&mut backlog, NOTHING_STANDS, at(tenth * 100)));
+        }
+        assert!(messages.len() <= 50_000 / 20, "{}", messages.len());
+        assert_eq!(
+            sources(&messages)
+                .map(|source| source.id)
+                .collect::<BTreeSet<_>>()
+                .len(),
+            50_000
+        );
+    }
+
+    #[test]
+    fn while_the_queue_is_down_repeats_take_no_memory_and_nothing_is_dropped_for_age() {
+        let mut backlog = Backlog::default();
+        backlog.add("shop/web", signal(Origin::Event, "odd", 1, 1, at(0)), at(0));
+        let bytes = backlog.bytes();
+        for count in 2..=10_000 {
+            let now = at(i64::from(count) * 10_000);
+            backlog.add("shop/web", signal(Origin::Event, "odd", 1, count, now), now);
+        }
+        assert_eq!(
+            (backlog.bytes(), backlog.waiting_since()),
+            (bytes, Some(at(0)))
+        );
+        let messages = drain(&mut backlog, NOTHING_STANDS, at(500_000_000));
+        assert_eq!(
+            sources(&messages)
+                .map(|source| source.count)
+                .collect::<Vec<_>>(),
+            [10_000]
+        );
+        assert_eq!(messages[0].signals[0].observed_at, at(0));
+    }
+
+    #[test]
+    fn a_namespace_that_floods_holds_up_neither_another_nor_its_own_kills() {
+        let (mut backlog, text) = (Backlog::default(), "long ".repeat(200));
+        let mut id = 0;
+        while backlog.has_room_for("noisy/w", Origin::Event) {
+            id += 1;
+            backlog.add(
+                &format!("noisy/w{id}"),
+                signal(Origin::Event, &text, id, 1, at(0)),
+                at(0),
+            );
+        }
+        assert!(drain(&mut backlog, NOTHING_STANDS, at(0)).len() <= 21);
+        for (workload, origin) in [("quiet/web", Origin::Event), ("noisy/web", Origin::Status)] {
+            assert!(backlog.has_room_for(workload, origin));
+            backlog.add(workload, signal(origin, "new", 0, 1, at(1)), at(1));
+        }
+        let next: BTreeSet<_> = drain(&mut backlog, NOTHING_STANDS, at(50))
+            .into_iter()
+            .map(|message| message.workload)
+            .collect();
+        assert_eq!(
+            next,
+            ["noisy/web".to_owned(), "quiet/web".to_owned()].into()
+        );
+    }
+
+    #[test]
+    fn what_stands_is_sent_again_every_few_minutes_and_then_forgotten() {
+        let mut backlog = Backlog::default();
+        backlog.add("shop/web", signal(Origin::Event, "odd", 1, 1, at(0)), at(0));
+        let sent = (0..1500)
+            .filter(|second| !drain(&mut backlog, &|_, _| true, at(second * 1000)).is_empty());
+        assert_eq!(
+            sent.collect::<Vec<_>>(),
+            [0, 10, 30, 70, 150, 310, 610, 910, 1210]
+        );
+        assert_eq!(drain(&mut backlog, NOTHING_STANDS, at(2_000_000)), []);
+        assert_eq!((backlog.bytes(), backlog.next_due()), (0, None));
+    }
+}

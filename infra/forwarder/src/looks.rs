@@ -11,7 +11,8 @@ use crate::{Forwarder, Outbox, locked, timers::Timers, watch::Target};
 impl Forwarder {
     pub(crate) async fn forward_looks(&self) {
         let watches = Kind::ALL.map(|kind| {
-            let target = Target::new(names::API_VERSION, &kind.to_string(), 100);
+            let mut target = Target::new(names::API_VERSION, &kind.to_string(), 100);
+            target.resource.plural = kind.plural();
             self.follow(target, move |event| self.on_own_object(kind, event))
         });
         let readers = Function::CONSUMERS

@@ -34,6 +34,23 @@ impl Kind {
         Self::LLMEndpoint,
         Self::NotificationChannel,
     ];
+
+    /// The kind's name in URLs.
+    pub fn plural(self) -> String {
+        let plural = match self {
+            Self::Incident => crate::Incident::plural,
+            Self::RemediationRequest => crate::RemediationRequest::plural,
+            Self::SREWatch => crate::SREWatch::plural,
+            Self::SensitiveDataFinding => crate::SensitiveDataFinding::plural,
+            Self::RemediationPolicy => crate::RemediationPolicy::plural,
+            Self::RemediationSettings => crate::RemediationSettings::plural,
+            Self::DetectionPolicy => crate::DetectionPolicy::plural,
+            Self::InvestigationPolicy => crate::InvestigationPolicy::plural,
+            Self::LLMEndpoint => crate::LLMEndpoint::plural,
+            Self::NotificationChannel => crate::NotificationChannel::plural,
+        };
+        plural(&()).into_owned()
+    }
 }
 
 /// A Stanch resource, whose status carries `observedGeneration` and `wakeAt`.

@@ -19,6 +19,9 @@ pub const CLOSE_FINALIZER: &str = "stanch.dev/close-pull-request";
 /// The ConfigMap in the system namespace in which SREWatches tell the forwarder what to watch.
 pub const WATCHES_CONFIG_MAP: &str = "stanch-watches";
 
+/// The Secret in the system namespace whose `token` Alertmanager must send.
+pub const ALERTMANAGER_SECRET: &str = "stanch-alertmanager";
+
 pub const WORKLOAD_LABEL: &str = "stanch.dev/workload";
 pub const WORKLOAD_KIND_LABEL: &str = "stanch.dev/workload-kind";
 pub const SIGNAL_CLASS_LABEL: &str = "stanch.dev/signal-class";

@@ -19,7 +19,7 @@ const USAGE: u8 = 2;
 const REFUSED: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Output {
+pub(crate) enum Output {
     Text,
     Json,
 }
@@ -41,13 +41,13 @@ fn explain(error: Error) -> anyhow::Result<ExitCode> {
 }
 
 /// A reader that stops early, such as `head`, is no failure.
-fn print(text: &str) -> anyhow::Result<ExitCode> {
+pub(crate) fn print(text: &str) -> anyhow::Result<ExitCode> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(cause.into()),
         _ => Ok(ExitCode::SUCCESS),
     }
 }
 
-fn print_json(value: &impl serde::Serialize) -> anyhow::Result<ExitCode> {
+pub(crate) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<ExitCode> {
     print(&(serde_json::to_string_pretty(value)? + "\n"))
 }

@@ -3,7 +3,7 @@
 use stanch_api::{ObjectRef, Origin, Shape, SignalClass};
 
 use super::{
-    observe::{AT_CEILING, FLUX_WAITING, is_flux},
+    observe::{FLUX_WAITING, is_flux},
     pod::{CANNOT_PULL, CRASHING, OOM_KILLED},
 };
 
@@ -13,10 +13,8 @@ pub fn class_of(shape: &Shape, object: &ObjectRef) -> SignalClass {
     let from_status = shape.origin == Origin::Status;
     match (object.kind.as_str(), shape.reason.as_str()) {
         _ if shape.origin == Origin::Alert => C::Alert,
-        // These two lead to a pull request, so no Event can claim them.
         (_, OOM_KILLED) if from_status => C::Memory,
-        (_, AT_CEILING) if from_status => C::Autoscaler,
-        (_, OOM_KILLED | AT_CEILING) => C::Other,
+        (_, reason) if reason.starts_with("Reported") => C::Other,
         _ if is_flux(&object.api_version) => C::Delivery,
         ("Application", _) if object.api_version.starts_with("argoproj.io/") => C::Delivery,
         ("Node", _)
@@ -92,6 +90,9 @@ pub fn is_noise(shape: &Shape, class: SignalClass) -> bool {
     let reason = shape.reason.as_str();
     shape.origin == Origin::Event
         && (NOISE.contains(&reason)
+// The scheduler reports this at once for any pod that needs the claim.
+|| (reason == "ProvisioningFailed" && shape.symptom.starts_with("storageclass.storage.k8s.io"))
+
             || (class == SignalClass::Delivery && FLUX_WAITING.contains(&reason)))
 }
 

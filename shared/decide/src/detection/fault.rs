@@ -8,7 +8,7 @@ use stanch_api::{
 };
 use stanch_redact::{Redacted, SecretKind};
 
-use super::{marks::Occurrence, mask::canonical};
+use super::{canonical::canonical, marks::Occurrence};
 
 #[derive(Clone, Debug)]
 pub struct Fault {
@@ -91,12 +91,7 @@ impl Fault {
 }
 
 /// It holds no UID and no time, so a restart, a relist or a recreated workload cannot change it.
-pub fn fingerprint(
-    cluster: &str,
-    subject: &ObjectRef,
-    shape: &Shape,
-    class: SignalClass,
-) -> String {
+pub fn fingerprint(cluster: &str, subject: &ObjectRef, shape: &Shape) -> String {
     let identity = serde_json::json!([
         cluster,
         subject.namespace,
@@ -105,8 +100,6 @@ pub fn fingerprint(
         shape.reason,
         shape.reporter,
         shape.container,
-        // With the same words, an Event must not pass for a kill or a ceiling.
-        class,
         canonical(&shape.symptom),
     ]);
     format!(

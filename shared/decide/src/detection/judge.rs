@@ -165,7 +165,7 @@ impl<'a> Court<'a> {
     ) -> Fault {
         Fault {
             spec: IncidentSpec {
-                fingerprint: fingerprint(self.cluster, subject, shape, class),
+                fingerprint: fingerprint(self.cluster, subject, shape),
                 subject: subject.clone(),
                 reason: shape.reason.to_string(),
                 r#type: EventType::Warning,

@@ -5,7 +5,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-const NUMBER: &str = "<n>";
+pub const NUMBER: &str = "<n>";
 const ADDRESS: &str = "<ip>";
 const ID: &str = "<id>";
 
@@ -14,7 +14,7 @@ const DECORATIONS: [&str; 4] = [
     "(combined from similar events): ",
     " (Client.Timeout exceeded while awaiting headers)",
     " (Client.Timeout or context cancellation while reading body)",
-    " (retry)",
+    " no new claims to deallocate,",
 ];
 const UNITS: [&str; 34] = [
     "", "n", "u", "m", "k", "g", "t", "p", "ki", "mi", "gi", "ti", "pi", "b", "kb", "mb", "gb",
@@ -90,7 +90,7 @@ pub fn mask(message: &str, own_name: &str) -> String {
 }
 
 fn undecorated(message: &str) -> String {
-    let mut text = message.trim().to_owned();
+    let mut text = message.trim().replace(['µ', 'μ'], "u");
     for decoration in DECORATIONS {
         if text.contains(decoration) {
             text = text.replace(decoration, "");
@@ -115,8 +115,8 @@ fn colon_address(text: &str, before: &str) -> Option<usize> {
     let run = text
         .bytes()
         .take(48)
-        .take_while(|&b| b.is_ascii_hexdigit() || b == b':');
-    let candidate = text[..run.count()].trim_end_matches(':');
+        .take_while(|&b| b.is_ascii_hexdigit() || b == b':' || b == b'.');
+    let candidate = text[..run.count()].trim_end_matches([':', '.']);
     let is_mac = candidate.len() == 17 && candidate.split(':').all(|pair| pair.len() == 2);
     let is_address = candidate.contains(':') && (is_mac || candidate.parse::<Ipv6Addr>().is_ok());
     is_address.then_some(candidate.len())
@@ -137,7 +137,7 @@ impl Word<'_> {
         let bare = text.trim_end_matches('-');
         if bare.parse::<Ipv4Addr>().is_ok() {
             masked.push_str(ADDRESS);
-        } else if is_id(text) {
+        } else if is_id(text) || self.is_labelled_id() {
             masked.push_str(ID);
         } else if is_measure(bare) && self.names_something(masked) {
             masked.push_str(text);
@@ -156,6 +156,23 @@ impl Word<'_> {
         words
             .iter()
             .any(|word| word.eq_ignore_ascii_case(self.earlier[1]))
+    }
+
+    /// Whether it follows a word such as "id" and is no ordinary word itself.
+    fn is_labelled_id(&self) -> bool {
+        let label = self.earlier[1].to_ascii_lowercase();
+        let tail = self.text.get(1..).unwrap_or_default();
+        (label
+            .trim_end_matches("id")
+            .trim_end_matches(['-', '_'])
+            .len()
+            < label.len()
+            && ["id", "request", "trace", "correlation", "span"]
+                .iter()
+                .any(|start| label.starts_with(start))
+            || matches!(label.as_str(), "commit" | "revision" | "sha1" | "sha256"))
+            && self.text.len() >= 7
+            && tail.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
     }
 
     /// Whether it is klog's level and date, as in "E0102 15:04:05".
@@ -179,8 +196,13 @@ impl Word<'_> {
                 || clauses.next() == Some("tcp")
                 || (self.after.starts_with('"') && !host.is_empty());
             if is_host && !host.ends_with(NUMBER) {
+                // What is dialled is a service's own port, however high.
+                let is_dialled = !self.after.starts_with('>')
+                    && (host.contains("//")
+                        || masked.ends_with("><ip>:")
+                        || masked.rsplit(' ').nth(2) == Some("dial"));
                 return !self.text.ends_with('-')
-                    && whole.is_none_or(|port| port < FIRST_EPHEMERAL_PORT);
+                    && (is_dialled || whole.is_none_or(|port| port < FIRST_EPHEMERAL_PORT));
             }
         }
         let is_version = self.text.split('.').count() == 3 && self.text.split('.').all(is_digits);
@@ -329,65 +351,4 @@ pub fn is_random_suffix(part: &str) -> bool {
             .bytes()
             .all(|b| b"bcdfghjklmnpqrstvwxz2456789".contains(&b))
         && !WORDS.contains(&part)
-}
-
-/// A masked message in a form that ignores the order and length of its lists. It is for hashing.
-pub fn canonical(masked: &str) -> String {
-    // Each list in brackets is folded into one word, from the inside out.
-    let mut open = vec![String::new()];
-    for c in masked.chars() {
-        if matches!(c, '[' | '{' | '(') {
-            open.push(String::new());
-        } else if matches!(c, ']' | '}' | ')') && open.len() > 1 {
-            let list = open.pop().unwrap_or_default();
-            let separators: &[char] = if list.contains([',', ';']) {
-                &[',', ';']
-            } else {
-                &[' ']
-            };
-            let items = list
-                .split(separators)
-                .map(|item| item.replace([' ', ':', '.'], "\u{1}"));
-            let folded = set_of(
-                items.map(|item| item.trim_matches('\u{1}').to_owned()),
-                "\u{2}",
-            );
-            open.last_mut()
-                .into_iter()
-                .for_each(|outer| outer.extend(["\u{3}", &folded, "\u{4}"]));
-        } else if let Some(inner) = open.last_mut() {
-            inner.push(c);
-        }
-    }
-    let flat = open.concat();
-    let sentences = flat.split(". ").map(|sentence| {
-        let clauses: Vec<_> = sentence.split(": ").map(canonical_clause).collect();
-        clauses.join(": ")
-    });
-    set_of(sentences, ". ")
-}
-
-fn canonical_clause(clause: &str) -> String {
-    let mut counted = false;
-    let words = clause.split([' ', ',', ';']).map(|word| {
-        let singular = if counted {
-            word.trim_end_matches('s')
-        } else {
-            word
-        };
-        counted = word == NUMBER;
-        singular.to_owned()
-    });
-    if clause.contains([',', ';']) {
-        set_of(words, " ")
-    } else {
-        words.collect::<Vec<_>>().join(" ")
-    }
-}
-
-fn set_of(items: impl Iterator<Item = String>, separator: &str) -> String {
-    let mut items: Vec<_> = items.filter(|item| !item.is_empty()).collect();
-    items.sort_unstable();
-    items.dedup();
-    items.join(separator)
 }

@@ -4,6 +4,8 @@
 //! 2. [`judge`] checks them against a [`Snapshot`] of live status and groups them into faults.
 //! 3. [`episode`] counts a fault into an incident, or opens one.
 
+pub mod alert;
+mod canonical;
 mod classify;
 pub mod episode;
 mod fault;
@@ -12,10 +14,13 @@ mod marks;
 mod mask;
 pub mod observe;
 mod pod;
+pub mod replay;
 pub mod seen;
 mod severity;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 mod weigh;
 
 pub use fault::{Fault, Reservation};
-pub use snapshot::{Snapshot, guess_workload};
+pub use snapshot::{Snapshot, guess_workload, is_readable};

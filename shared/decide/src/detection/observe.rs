@@ -304,6 +304,11 @@ pub fn event(event: &SeenEvent, about: impl FnOnce(ObjectRef) -> Arc<About>) -> 
         &event.reason
     });
     secrets.extend(in_reason);
+    // These two lead to a pull request, so only status may give them.
+    let reason = match reason.as_str() {
+        claimed @ (pod::OOM_KILLED | AT_CEILING) => Redacted::new(format!("Reported{claimed}")),
+        _ => reason,
+    };
     let symptom = mask(
         &message[..message.floor_char_boundary(4 * MAX_TEXT_BYTES)],
         &object.name,

@@ -30,15 +30,17 @@ pub fn api_version_of(kind: &str) -> Option<&'static str> {
     known.map(|&(_, api_version)| api_version)
 }
 
+pub fn is_readable(api_version: &str, kind: &str) -> bool {
+    fn group(api_version: &str) -> Option<&str> {
+        api_version.rsplit_once('/').map(|(group, _)| group)
+    }
+    api_version_of(kind).is_some_and(|ours| group(ours) == group(api_version))
+}
+
 /// The reference in the version that `detect` reads, and without its UID.
 fn address(object: &ObjectRef) -> Option<ObjectRef> {
-    let group = |api_version: &str| {
-        api_version
-            .rsplit_once('/')
-            .map(|(group, _)| group.to_owned())
-    };
     let api_version =
-        api_version_of(&object.kind).filter(|ours| group(ours) == group(&object.api_version))?;
+        api_version_of(&object.kind).filter(|_| is_readable(&object.api_version, &object.kind))?;
     Some(ObjectRef {
         api_version: api_version.to_owned(),
         uid: None,
@@ -50,12 +52,15 @@ fn address(object: &ObjectRef) -> Option<ObjectRef> {
 fn guess_owner(object: &ObjectRef) -> Option<ObjectRef> {
     let (stem, suffix) = object.name.rsplit_once('-')?;
     let is_minute = |part: &str| part.len() >= 8 && part.bytes().all(|b| b.is_ascii_digit());
+    let is_hash = |part: &str| {
+        is_random_suffix(part) || (part.len() >= 5 && part.contains(|c: char| c.is_ascii_digit()))
+    };
     let before = stem.rsplit_once('-').map_or("", |(_, part)| part);
     let kind = match object.kind.as_str() {
         "Job" if is_minute(suffix) => "CronJob",
-        "ReplicaSet" if is_random_suffix(suffix) => "Deployment",
+        "ReplicaSet" if is_hash(suffix) => "Deployment",
         "Pod" if suffix.len() == 5 && is_minute(before) => "Job",
-        "Pod" if suffix.len() == 5 && is_random_suffix(before) => "ReplicaSet",
+        "Pod" if suffix.len() == 5 && is_hash(before) => "ReplicaSet",
         _ => return None,
     };
     Some(ObjectRef {

@@ -44,7 +44,7 @@ impl<'a> Scales<'a> {
             _ if event.origin != Origin::Event => &[],
             C::CrashLoop | C::Probe => &[C::Memory, C::CrashLoop],
             C::ContainerConfig => &[C::ContainerConfig, C::Memory, C::CrashLoop],
-            C::Other if event.reason.as_str() == super::pod::OOM_KILLED => &[C::Memory],
+            C::Other if event.reason.ends_with(super::pod::OOM_KILLED) => &[C::Memory],
             C::ImagePull | C::Eviction | C::Job => std::slice::from_ref(&class),
             _ => &[],
         };
