@@ -60,13 +60,14 @@ pub fn apply_edits<'a>(
 }
 
 /// The edits that turn `old` into `new`, and the same as a diff that `git apply` takes.
-pub(crate) fn describe(path: &str, old: &str, new: &str) -> (Vec<Edit>, String) {
+pub(crate) fn describe(path: &str, old: Option<&str>, new: &str) -> (Vec<Edit>, String) {
+    let blob = old.map(|old| blob_id(old.as_bytes()));
+    let old = old.unwrap_or_default();
     let [old_lines, new_lines] =
         [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let diff = TextDiff::configure()
         .newline_terminated(true)
         .diff_slices(&old_lines, &new_lines);
-    let blob = blob_id(old.as_bytes());
     let changed = diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal);
     let edits = changed.map(|op| {
         let start: usize = old_lines[..op.old_range().start]
@@ -78,14 +79,17 @@ pub(crate) fn describe(path: &str, old: &str, new: &str) -> (Vec<Edit>, String) 
         let (head, tail) = common_words(&removed, &added);
         Edit {
             path: path.to_owned(),
-            blob: Some(blob.clone()),
+            blob: blob.clone(),
             range: start + head..start + removed.len() - tail,
             replacement: added[head..added.len() - tail].to_owned(),
         }
     });
     // Git ends a name that holds a space with a tab.
     let end = if path.contains(' ') { "\t" } else { "" };
-    let (from, to) = (format!("a/{path}{end}"), format!("b/{path}{end}"));
+    let from = blob
+        .as_ref()
+        .map_or("/dev/null".into(), |_| format!("a/{path}{end}"));
+    let to = format!("b/{path}{end}");
     (
         edits.collect(),
         diff.unified_diff().header(&from, &to).to_string(),
@@ -123,7 +127,7 @@ mod tests {
     fn an_edit_covers_only_the_value() {
         let old = "é: 1\r\nmemory: \"128Mi\" # é\r\n";
         let new = old.replace("128Mi", "1Gi");
-        let (edits, _) = describe("a.yaml", old, &new);
+        let (edits, _) = describe("a.yaml", Some(old), &new);
         assert_eq!(&old[edits[0].range.clone()], "128Mi");
         assert_eq!(
             apply_edits(Some(old.as_bytes()), &edits).unwrap(),
@@ -133,7 +137,7 @@ mod tests {
 
     #[test]
     fn edits_apply_only_to_the_blob_they_were_proven_on() {
-        let (edits, _) = describe("a.yaml", "a: 1\n", "a: 2\n");
+        let (edits, _) = describe("a.yaml", Some("a: 1\n"), "a: 2\n");
         let changed = Err(EditError::FileChanged("a.yaml".into()));
         assert_eq!(apply_edits(Some(b"b: 1\n"), &edits), changed);
         assert_eq!(apply_edits(None, &edits), changed);
@@ -141,7 +145,7 @@ mod tests {
 
     #[test]
     fn overlapping_or_overlong_edits_are_refused() {
-        let (edits, _) = describe("a.yaml", "a: 1\n", "a: 2\n");
+        let (edits, _) = describe("a.yaml", Some("a: 1\n"), "a: 2\n");
         let overlong = Edit {
             range: 3..99,
             ..edits[0].clone()

@@ -13,10 +13,12 @@ pub struct Options {
     pub cache_dir: Option<PathBuf>,
     /// Write a quantity as the change spells it, even where the file's own unit could express it.
     pub exact_spelling: bool,
+    /// The folder that holds `kustomize` and `helm`, if they are not to be found on `PATH`.
+    pub renderers: Option<PathBuf>,
     pub limits: Limits,
 }
 
-/// Caps on one run of a renderer.
+/// Caps on one run of a renderer, and on a plan.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub helm_cpu: Duration,
@@ -25,6 +27,8 @@ pub struct Limits {
     pub wall_time: Duration,
     pub memory_bytes: u64,
     pub output_bytes: u64,
+    /// After this long, a plan starts no further render.
+    pub plan_time: Duration,
 }
 
 impl Default for Limits {
@@ -35,6 +39,7 @@ impl Default for Limits {
             wall_time: Duration::from_secs(90),
             memory_bytes: 1 << 30,
             output_bytes: 64 << 20,
+            plan_time: Duration::from_mins(2),
         }
     }
 }

@@ -4,7 +4,7 @@ mod owners;
 mod progress;
 mod source;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use async_trait::async_trait;
 pub use progress::{Progress, progress};
@@ -52,7 +52,7 @@ impl From<LookupError> for Error {
 }
 
 /// How an object gets from Git into the cluster.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Delivery {
     /// As the source spells it; compare with [`same_repository`].
     pub repository_url: String,
@@ -64,6 +64,13 @@ pub struct Delivery {
     pub settings_id: String,
     /// The shortest first; each of the others starts one deliverer further out.
     pub(crate) recipes: Vec<Recipe>,
+}
+
+/// Leaves out the recipes, which hold Helm values and the data of ConfigMaps.
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Delivery by {}", self.deliverer)
+    }
 }
 
 /// Finds what delivers a workload, an HPA or a ScaledObject. It needs `apiVersion` and `kind`.
@@ -94,7 +101,7 @@ pub async fn trace(objects: &dyn Objects, live_object: &Value) -> Result<Deliver
         context.extend(sources.filter(|source| known.insert(source.id.clone())));
     }
 
-    let context: std::sync::Arc<[Object]> = context.into();
+    let context: Arc<[Object]> = context.into();
     let recipe = |outermost: usize| Recipe {
         head: Head::Deliverer(chain[outermost].clone()),
         links: chain[..outermost]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{GitSource, Objects};
+use super::{GitSource, Objects, same_repository};
 use crate::{
     error::{Reason, Result},
     object::{Deliverer, Fields, Object, ObjectId},
@@ -180,12 +180,17 @@ fn holder(chain: &[Object], gits: &[Vec<GitSource>]) -> Option<usize> {
             .and_then(|all| all.first())
             .is_some_and(|git| !git.pinned)
     };
+    let same_as_next = |at: usize| {
+        let [own, next] = [at, at + 1].map(|at| gits.get(at).and_then(|all| all.first()));
+        own.zip(next)
+            .is_some_and(|(own, next)| same_repository(&own.url, &next.url))
+    };
     for (at, link) in chain.iter().enumerate() {
         // A release's values are in the object itself, so in whatever delivers it, wherever its
-        // chart is. The same goes for an Application that takes a chart from a pinned source.
+        // chart is. The same goes for an Application that is pinned to someone else's repository.
         let values_are_outside = match link.deliverer() {
             Some(Deliverer::HelmRelease) => true,
-            Some(Deliverer::Application) => !follows_branch(at),
+            Some(Deliverer::Application) => !follows_branch(at) && !same_as_next(at),
             _ => false,
         };
         if renders_without_git(link, &gits[at]) || (values_are_outside && follows_branch(at + 1)) {

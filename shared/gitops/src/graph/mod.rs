@@ -16,6 +16,7 @@ pub(crate) use sharing::Ownership;
 use crate::{
     checkout::{Checkout, below, file_name, parent},
     object::{Deliverer, Fields, Object, ObjectId},
+    remote::RemoteBase,
     render::{
         CHART_FILE, applications, directory_filter, is_manifest, local_dependencies, objects_in,
         references::{self, Role, is_kustomization, kustomization_in},
@@ -259,7 +260,12 @@ fn kustomization_reads(checkout: &Checkout, file: &str, kustomization: &Value) -
     let mut plugins = references::inline_plugins(kustomization);
     let mut nodes = BTreeSet::new();
     for reference in references::of_kustomization(kustomization) {
-        let Some(read) = node(&reference.path) else {
+        // A URL may name this very repository.
+        let by_url = || match RemoteBase::parse(&reference.path)? {
+            RemoteBase::Git { path, .. } if !path.is_empty() => self::node(checkout, "", &path),
+            _ => None,
+        };
+        let Some(read) = node(&reference.path).or_else(by_url) else {
             continue;
         };
         if reference.role == Role::Plugins {

@@ -67,7 +67,7 @@ impl Planner<'_, '_> {
                 "a template adds the unit to {} in {}; ask for a whole number of that unit",
                 source.old, source.file
             );
-            Some(Reason::InvalidChange.because(message).in_file(&source.file))
+            Some(Reason::Unsupported.because(message).in_file(&source.file))
         } else {
             None
         }

@@ -8,8 +8,9 @@ mod overrides;
 mod patch;
 mod proof;
 mod prove;
+mod values;
 
-use std::{collections::BTreeMap, thread};
+use std::{collections::BTreeMap, thread, time::Instant};
 
 pub(crate) use goal::Wish;
 pub use proof::{Difference, Location, Proof};
@@ -131,6 +132,7 @@ struct Planner<'a, 's> {
     ownership: Ownership<'a>,
     /// What differs between two renders of the same files. It is looked for only when needed.
     noise: Option<Vec<compare::Delta>>,
+    started: Instant,
 }
 
 impl<'a, 's: 'a> Planner<'a, 's> {
@@ -151,6 +153,7 @@ impl<'a, 's: 'a> Planner<'a, 's> {
             goals: Vec::new(),
             ownership,
             noise: None,
+            started: Instant::now(),
         })
     }
 }
@@ -161,6 +164,13 @@ impl<'a> Planner<'a, '_> {
     }
 
     fn render(&mut self, texts: &Texts, purpose: Purpose) -> Result<Vec<Stage>> {
+        let limit = self.session.options.limits.plan_time;
+        if self.started.elapsed() > limit {
+            return Err(Reason::LimitExceeded.because(format!(
+                "no edit was proven in {} s; make the change by hand",
+                limit.as_secs()
+            )));
+        }
         let overlay = texts
             .iter()
             .map(|(file, text)| (file.clone(), text.as_bytes().into()));

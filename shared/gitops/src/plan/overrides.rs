@@ -2,8 +2,6 @@
 //!
 //! These are only proposals, the likeliest first. The proof decides.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::{
@@ -12,14 +10,13 @@ use super::{
     patch::{Setting, patches},
 };
 use crate::{
-    change::image_parts,
-    object::{Fields, Object, scalar_text},
+    checkout::{join, parent},
+    object::{Fields, Object},
     render::{Form, Layer},
-    yaml::{self, Fragment, Route, Step, leaves, put},
+    yaml::{self, Fragment, Route, Step, put},
 };
 
-/// How many places in a chart's values are tried for one value.
-const MAX_KEYS_TRIED: usize = 4;
+const MAX_DOCUMENTS_TRIED: usize = 4;
 
 impl Planner<'_, '_> {
     /// Each way to reach `goals` on top of the edits in `texts`.
@@ -48,9 +45,7 @@ impl Planner<'_, '_> {
             let Layer::Values { file, at } = layer else {
                 continue;
             };
-            for values in
-                (0..MAX_KEYS_TRIED).filter_map(|choice| self.values_settings(&sources, choice))
-            {
+            for values in self.helm_values(&sources, &settings) {
                 let values: Vec<_> = values
                     .into_iter()
                     .map(|Setting { route, value }| Setting {
@@ -63,70 +58,6 @@ impl Planner<'_, '_> {
         }
         ways.extend(self.set_in_object(texts, last, self.target, &settings));
         ways
-    }
-
-    /// The Helm values that replace the sources. An alias gives a source more than one key, and
-    /// `choice` picks among them.
-    fn values_settings(&self, sources: &[&Source], choice: usize) -> Option<Vec<Setting>> {
-        let keys: Vec<_> = sources.iter().map(|source| self.keys_for(source)).collect();
-        keys.iter().find(|keys| keys.len() > choice)?;
-        let mut texts: BTreeMap<(usize, &Route), String> = BTreeMap::new();
-        let mut settings: BTreeMap<Route, Fragment> = BTreeMap::new();
-        for (source, keys) in sources.iter().zip(&keys) {
-            let (index, route) = keys.get(choice).or(keys.last())?;
-            let (nested_under, content) = self.last_stage().values.get(*index)?;
-            let document = yaml::document(content).ok()?;
-            let leaf = route.get(&document)?;
-            let old = || {
-                scalar_text(leaf)
-                    .filter(|text| !text.is_empty())
-                    .unwrap_or_else(|| source.old.clone())
-            };
-            let text = texts.entry((*index, route)).or_insert_with(old);
-            *text = text.replacen(&source.old, source.new.as_ref()?, 1);
-            let is_number = leaf.is_number() && !source.is_text && text.parse::<u64>().is_ok();
-            let value = if is_number {
-                Fragment::Bare(text.clone())
-            } else {
-                Fragment::Text(text.clone())
-            };
-
-            // Helm replaces a list as a whole, so the rest of it is copied.
-            let list_at = route
-                .0
-                .iter()
-                .position(|step| matches!(step, Step::Index(_)));
-            let (outer, inner) = route.0.split_at(list_at.unwrap_or(route.0.len()));
-            let outer = Route(outer.to_vec());
-            let whole = settings
-                .entry(nested_under.join(&outer))
-                .or_insert(outer.get(&document)?.into());
-            *whole = whole.clone().with(inner, &value)?;
-        }
-        Some(
-            settings
-                .into_iter()
-                .map(|(route, value)| Setting { route, value })
-                .collect(),
-        )
-    }
-
-    /// A tag that is in no values is the chart's `appVersion`, which an empty `tag` falls back to.
-    fn keys_for(&self, source: &Source) -> Vec<(usize, Route)> {
-        if !source.in_values.is_empty()
-            || image_parts(&self.goals[source.goal].current)[1] != source.old
-        {
-            return source.in_values.clone();
-        }
-        let mut keys = Vec::new();
-        for (index, (_, content)) in self.last_stage().values.iter().enumerate() {
-            let document = yaml::document(content).unwrap_or_default();
-            let empty_tags = leaves(&document)
-                .into_iter()
-                .filter(|(route, leaf)| route.ends_with("tag") && (leaf.is_null() || *leaf == ""));
-            keys.extend(empty_tags.map(|(route, _)| (index, route)));
-        }
-        keys
     }
 
     /// Ways to give values to an object that `stage` renders.
@@ -161,8 +92,8 @@ impl Planner<'_, '_> {
                 .map(entry)
                 .collect()
         };
-        let mut append = |file: Option<&str>, list: Route, value: Fragment| {
-            ways.extend(self.set_in_layer(
+        let append = |texts: &Texts, file: Option<&str>, list: Route, value: Fragment| {
+            self.set_in_layer(
                 texts,
                 stage,
                 file,
@@ -170,10 +101,9 @@ impl Planner<'_, '_> {
                     route: list.then(Step::Append),
                     value,
                 }],
-            ));
+            )
         };
-        let layers = &self.stages[stage].layers;
-        for layer in layers {
+        for layer in &self.stages[stage].layers {
             match layer {
                 Layer::Patches {
                     file,
@@ -187,18 +117,21 @@ impl Planner<'_, '_> {
                         .strip_prefix(prefix)
                         .unwrap_or(&object.id.name);
                     for entry in entries(name.strip_suffix(suffix).unwrap_or(name)) {
-                        append(file.as_deref(), at.key("patches"), entry);
+                        ways.extend(append(texts, file.as_deref(), at.key("patches"), entry));
                     }
-                    // Replacements and older kinds of patch run after `patches`, and transformers after them.
-                    for entry in entries(&object.id.name)
-                        .into_iter()
-                        .filter(|_| file.is_some())
-                    {
-                        append(
-                            file.as_deref(),
+                    // Replacements, older kinds of patch and transformers all run after `patches`.
+                    // Only a transformer in a file of its own can run after them.
+                    let Some(file) = file else { continue };
+                    let name = self.unused_name(parent(file), object);
+                    for entry in entries(&object.id.name) {
+                        let mut texts = texts.clone();
+                        texts.insert(join(parent(file), &name), transformer(entry, &name));
+                        ways.extend(append(
+                            &texts,
+                            Some(file),
                             at.key("transformers"),
-                            transformer(entry, &object.id.name),
-                        );
+                            name.as_str().into(),
+                        ));
                     }
                 }
                 Layer::PostRenderers => {
@@ -207,13 +140,31 @@ impl Planner<'_, '_> {
                             "kustomize",
                             Fragment::map([("patches", Fragment::List(vec![entry]))]),
                         )]);
-                        append(None, Route::keys("spec.postRenderers"), renderer);
+                        ways.extend(append(
+                            texts,
+                            None,
+                            Route::keys("spec.postRenderers"),
+                            renderer,
+                        ));
                     }
                 }
                 Layer::Values { .. } => {}
             }
         }
         ways
+    }
+
+    /// A name for a new file about an object.
+    fn unused_name(&self, folder: &str, object: &Object) -> String {
+        let stem = format!("{}-{}", object.id.kind, object.id.name).to_lowercase();
+        let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let mut name = format!("{stem}.yaml");
+        let mut number = 1;
+        while self.session.checkout.has(&join(folder, &name)) {
+            number += 1;
+            name = format!("{stem}-{number}.yaml");
+        }
+        name
     }
 
     /// In a file's first document, or with `None` in the stage's deliverer.
@@ -274,7 +225,7 @@ impl Planner<'_, '_> {
                 }
             }
         }
-        ways.truncate(MAX_KEYS_TRIED);
+        ways.truncate(MAX_DOCUMENTS_TRIED);
         ways
     }
 
@@ -300,8 +251,8 @@ impl Planner<'_, '_> {
     }
 }
 
-/// An entry of `patches` as an inline entry of `transformers`.
-fn transformer(entry: Fragment, name: &str) -> Fragment {
+/// An entry of `patches` as a file for `transformers`.
+fn transformer(entry: Fragment, name: &str) -> String {
     let mut fields = vec![
         ("apiVersion".into(), "builtin".into()),
         ("kind".into(), "PatchTransformer".into()),
@@ -310,5 +261,5 @@ fn transformer(entry: Fragment, name: &str) -> Fragment {
     if let Fragment::Map(own) = entry {
         fields.extend(own);
     }
-    Fragment::Map(fields).embedded()
+    Fragment::Map(fields).lines(2).join("\n") + "\n"
 }

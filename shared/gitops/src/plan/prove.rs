@@ -93,13 +93,9 @@ impl Planner<'_, '_> {
                 listed(heirs)
             ));
         }
-        let described = texts.iter().map(|(file, new)| {
-            describe(
-                file,
-                &self.text(&Texts::new(), file).unwrap_or_default(),
-                new,
-            )
-        });
+        let described = texts
+            .iter()
+            .map(|(file, new)| describe(file, self.text(&Texts::new(), file).as_deref(), new));
         let (edits, diffs): (Vec<_>, Vec<_>) = described.unzip();
         Ok(Proof {
             edits: edits.concat(),

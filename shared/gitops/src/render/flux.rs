@@ -69,7 +69,13 @@ impl Pass<'_, '_> {
             );
             return Err(Reason::NotInGit.because(message));
         }
-        let git = self.lookup(source).map(GitSource::of_flux);
+        // The checkout was chosen by the source as the cluster has it.
+        let live = self
+            .recipe
+            .context
+            .iter()
+            .find(|object| object.id == *source);
+        let git = live.or_else(|| self.lookup(source)).map(GitSource::of_flux);
         let top = self.git_top(deliverer, git.as_ref(), path)?;
         self.folder_of(deliverer, &top, path)
     }

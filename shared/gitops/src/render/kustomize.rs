@@ -61,7 +61,7 @@ impl Pass<'_, '_> {
             arguments.push("--enable-helm".into());
             arguments.push(format!(
                 "--helm-command={}",
-                Renderer::Helm.program()?.display()
+                Renderer::Helm.program(self.session.options)?.display()
             ));
         }
         let file = self

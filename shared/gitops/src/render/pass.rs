@@ -268,7 +268,11 @@ pub(crate) fn objects_in(content: &[u8]) -> Result<Vec<Object>, YamlError> {
 fn refuse_alias_bomb(content: &[u8], path: &str) -> Result<()> {
     let text = str::from_utf8(content).unwrap_or_default();
     let names_something = |sign: char| {
-        let mut after = text.match_indices(sign).map(|(at, _)| &text[at + 1..]);
+        let starts_a_word = |(at, _): &(usize, &str)| !text[..*at].ends_with(char::is_alphanumeric);
+        let mut after = text
+            .match_indices(sign)
+            .filter(starts_a_word)
+            .map(|(at, _)| &text[at + 1..]);
         after.any(|rest| rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'))
     };
     if names_something('&')

@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::{
     error::{Error, Reason, Result},
-    options::Limits,
+    options::{Limits, Options},
 };
 
 const MAX_COMPLAINT_CHARS: usize = 500;
@@ -34,9 +34,14 @@ impl Renderer {
         }
     }
 
-    pub fn program(self) -> Result<PathBuf> {
+    pub fn program(self, options: &Options) -> Result<PathBuf> {
         let name = self.name();
-        env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        let path = env::var_os("PATH").unwrap_or_default();
+        options
+            .renderers
+            .clone()
+            .into_iter()
+            .chain(env::split_paths(&path))
             .filter_map(|folder| std::path::absolute(folder.join(name)).ok())
             .find(|program| program.is_file())
             .ok_or_else(|| Error::Transient(format!("{name} is not on PATH; install it")))
@@ -48,15 +53,15 @@ pub(super) fn run(
     arguments: &[String],
     folder: &Path,
     home: &Path,
-    limits: &Limits,
+    options: &Options,
 ) -> Result<String> {
-    let name = renderer.name();
+    let (name, limits) = (renderer.name(), &options.limits);
     let failed = |cause| Error::io(&format!("run {name}"), cause);
     let cpu = match renderer {
         Renderer::Kustomize => limits.kustomize_cpu,
         Renderer::Helm => limits.helm_cpu,
     };
-    let mut child = Command::new(renderer.program()?)
+    let mut child = Command::new(renderer.program(options)?)
         .args(arguments)
         .current_dir(folder)
         .env_clear()

@@ -137,7 +137,7 @@ impl<'a> Session<'a> {
             &job.arguments,
             &folder,
             self.scratch.path(),
-            &self.options.limits,
+            self.options,
         )
         .map(Arc::from)
     }

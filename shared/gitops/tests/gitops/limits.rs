@@ -1,0 +1,151 @@
+use std::{os::unix::fs::symlink, time::Duration};
+
+use stanch_gitops::{Checkout, Error, Reason, blob_id, offline};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn an_archive_plans_like_a_folder_and_is_left_unchanged() {
+    let checkout = Checkout::unpack(archive(&[("app/api.yaml", DEPLOYMENT)]))
+        .await
+        .unwrap();
+    let options = Repo::new(&[]).options;
+    for desired in ["256Mi", "512Mi"] {
+        let proof = offline::plan(&checkout, &root("app"), &api(), &limit(), desired, &options)
+            .await
+            .unwrap();
+        assert_eq!(proof.edits[0].blob, Some(blob_id(DEPLOYMENT.as_bytes())));
+        assert_eq!(proof.planned[0].before.as_deref(), Some("128Mi"));
+    }
+}
+
+#[tokio::test]
+async fn an_archive_entry_outside_the_top_folder_is_refused() {
+    for path in ["../../x", "../other/x"] {
+        refusal(
+            Checkout::unpack(archive(&[("a", ""), (path, "")])).await,
+            Reason::LeavesCheckout,
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_archive_cut_short_is_transient() {
+    let mut bytes = archive(&[("app/api.yaml", DEPLOYMENT)]);
+    bytes.truncate(bytes.len() - 4);
+    assert!(matches!(
+        Checkout::unpack(bytes).await,
+        Err(Error::Transient(_))
+    ));
+}
+
+#[tokio::test]
+async fn a_reference_that_leaves_the_checkout_is_refused() {
+    let outside = Repo::new(&[("api.yaml", DEPLOYMENT)]);
+    let absolute = outside.path().join("api.yaml").display().to_string();
+    let plugin = format!(
+        "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {{name: a}}\npath: {absolute}\n"
+    );
+    for kustomization in [
+        format!("resources: [{absolute}]"),
+        format!("Resources: [../../..{absolute}]"),
+        "resources: [link.yaml]".into(),
+        "resources: [loop/a.yaml]".into(),
+        format!("patches: [{{path: {absolute}}}]"),
+        format!("configMapGenerator: [{{name: a, files: [key={absolute}]}}]"),
+        format!("transformers: [{plugin:?}]"),
+        "transformers: [plugin.yaml]".into(),
+        "transformers: [plugins]".into(),
+        format!("helmCharts: [{{name: api, valuesFile: {absolute}}}]"),
+    ] {
+        let repo = Repo::new(&[
+            ("app/kustomization.yaml", &kustomization),
+            ("app/plugin.yaml", &plugin),
+            (
+                "app/plugins/kustomization.yaml",
+                "resources: [../plugin.yaml]",
+            ),
+        ])
+        .with_chart("app/charts/api");
+        symlink(&absolute, repo.path().join("app/link.yaml")).unwrap();
+        symlink("loop", repo.path().join("app/loop")).unwrap();
+        assert_eq!(
+            refusal(repo.raise(&root("app")).await, Reason::LeavesCheckout)
+                .file
+                .unwrap(),
+            "app/kustomization.yaml"
+        );
+    }
+    let chart = Repo::new(&[]).with_chart("chart");
+    symlink(&absolute, chart.path().join("chart/templates/link.yaml")).unwrap();
+    refusal(chart.raise(&root("chart")).await, Reason::LeavesCheckout);
+}
+
+#[tokio::test]
+async fn a_plugin_is_never_run() {
+    let repo = Repo::new(&[
+        ("app/kustomization.yaml", "generators: [g.yaml]"),
+        (
+            "app/g.yaml",
+            "apiVersion: example.com/v1\nkind: Decrypt\nmetadata: {name: a}",
+        ),
+    ]);
+    refusal(repo.raise(&root("app")).await, Reason::Unsupported);
+}
+
+#[tokio::test]
+async fn an_alias_bomb_is_refused_before_a_renderer_sees_it() {
+    let levels =
+        (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1));
+    let bomb = format!(
+        "{DEPLOYMENT}a0: &a0 [x]\n{}",
+        levels.collect::<Vec<_>>().concat()
+    );
+    let repo = Repo::new(&[
+        ("app/kustomization.yaml", "resources: [../plain/api.yaml]"),
+        ("plain/api.yaml", &bomb),
+    ])
+    .with_chart("chart")
+    .with("chart/values.yaml", &bomb);
+    for folder in ["app", "plain", "chart"] {
+        assert!(
+            refusal(repo.raise(&root(folder)).await, Reason::LimitExceeded)
+                .message
+                .contains("aliases expand")
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_chart_is_stopped_at_each_cap() {
+    for (template, cap) in [
+        (
+            "{{ $n := until 9999 }}{{ range $n }}{{ range $n }}{{ range $n }}{{ end }}{{ end }}{{ end }}",
+            "processor time",
+        ),
+        ("{{ $s := repeat 2000000000 \"x\" }}", "memory"),
+        ("a: {{ repeat 300000 \"x\" }}", "output"),
+    ] {
+        let mut repo = Repo::new(&[("chart/templates/loop.yaml", template)]).with_chart("chart");
+        repo.options.limits.helm_cpu = Duration::from_secs(2);
+        repo.options.limits.output_bytes = 100_000;
+        let refusal = refusal(repo.raise(&root("chart")).await, Reason::LimitExceeded);
+        assert!(refusal.message.contains(cap), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn references_in_a_circle_are_refused() {
+    let chart = "apiVersion: v2\nname: a\nversion: 1.0.0\ndependencies: [{name: a, version: 1.0.0, repository: 'file://.'}]";
+    let repo = Repo::new(&[
+        ("a/kustomization.yaml", "resources: [../b]"),
+        ("b/kustomization.yaml", "resources: [../a]"),
+        ("chart/Chart.yaml", chart),
+    ]);
+    assert!(
+        refusal(repo.raise(&root("a")).await, Reason::RenderFailed)
+            .message
+            .contains("cycle")
+    );
+    refusal(repo.raise(&root("chart")).await, Reason::LimitExceeded);
+}

@@ -1,0 +1,15 @@
+//! The engine against the real kustomize, helm and flux.
+
+#![cfg(test)]
+
+mod argo;
+mod fields;
+mod flux;
+mod helm;
+mod helm_release;
+mod kustomize;
+mod limits;
+mod remote;
+mod spellings;
+mod support;
+mod tracing;
