@@ -1,0 +1,5 @@
+//! The `stanch` command, run as a person runs it.
+
+#![cfg(test)]
+
+mod repo;
