@@ -1,10 +1,9 @@
 //! Reading what an incident's next step depends on, and no more.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{ResourceExt, api::ListParams};
+use kube::ResourceExt;
 use stanch_api::{
-    Incident, IncidentPhase as Phase, LLMEndpoint, Managed, RemediationRequest,
-    RemediationSettings, names,
+    Incident, IncidentPhase as Phase, LLMEndpoint, Managed, RemediationSettings, names,
 };
 use stanch_decide::{
     budget::{self, Ledger, Limits},
@@ -37,7 +36,7 @@ pub async fn read(context: &Context, incident: &Incident) -> Result<Surroundings
     let ((governance, model), findings, requests, silences, channels, health) = futures::try_join!(
         governed,
         findings(context, incident),
-        requests(context, incident),
+        cluster.requests_of(incident),
         silences,
         cluster.list(None, ""),
         health(context, incident),
@@ -100,20 +99,6 @@ async fn findings(context: &Context, incident: &Incident) -> Result<Vec<String>>
         .await?;
     let active = findings.iter().filter(|finding| finding.is_active());
     Ok(active.map(ResourceExt::name_any).collect())
-}
-
-async fn requests(context: &Context, incident: &Incident) -> Result<Vec<RemediationRequest>> {
-    let selector = format!("spec.incidentRef.name={}", incident.name_any());
-    let (namespace, params) = (
-        incident.namespace(),
-        ListParams::default().fields(&selector),
-    );
-    let mut requests: Vec<RemediationRequest> = context
-        .cluster
-        .list_with(namespace.as_deref(), params)
-        .await?;
-    requests.retain(|r| Some(&r.spec.incident_ref.uid) == incident.metadata.uid.as_ref());
-    Ok(requests)
 }
 
 async fn health(context: &Context, incident: &Incident) -> Result<Option<Health>> {

@@ -4,6 +4,7 @@
 mod backlog;
 mod batch;
 mod index;
+mod lifecycle;
 mod looks;
 mod metrics;
 mod server;
@@ -23,7 +24,9 @@ use stanch_redact::Redacted;
 use stanch_runtime::{Clock, Cluster, queue::Queues};
 use tokio::{net::TcpListener, sync::watch::Sender};
 
-use crate::{backlog::Backlog, index::Index, metrics::Metrics, timers::Timers};
+use crate::{
+    backlog::Backlog, index::Index, lifecycle::Lifecycle, metrics::Metrics, timers::Timers,
+};
 
 #[derive(Default)]
 pub struct Options {
@@ -38,6 +41,7 @@ struct Forwarder {
     queues: Arc<dyn Queues>,
     clock: Clock,
     metrics: Metrics,
+    lifecycle: Lifecycle,
     timers: Mutex<Timers>,
     timers_changed: Sender<()>,
     index: Mutex<Index>,
@@ -68,6 +72,7 @@ pub async fn run(
         queues,
         clock,
         metrics: Metrics::registered_in(&mut registry),
+        lifecycle: Lifecycle::registered_in(&mut registry),
         timers: Mutex::default(),
         timers_changed: Sender::default(),
         index: Mutex::default(),

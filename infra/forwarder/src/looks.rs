@@ -3,17 +3,21 @@
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
-use stanch_api::{Function, Kind, Message, Routable, names};
+use stanch_api::{Function, Kind, Message, names};
 use tokio::sync::watch::Sender;
 
-use crate::{Forwarder, Outbox, locked, timers::Timers, watch::Target};
+use crate::{Forwarder, Outbox, lifecycle::Own, locked, timers::Timers, watch::Target};
 
 impl Forwarder {
     pub(crate) async fn forward_looks(&self) {
         let watches = Kind::ALL.map(|kind| {
             let mut target = Target::new(names::API_VERSION, &kind.to_string(), 100);
             target.resource.plural = kind.plural();
-            self.follow(target, move |event| self.on_own_object(kind, event))
+            let mut tally = self.lifecycle.tally(kind);
+            self.follow(target, move |event| {
+                tally.see(&event, self.clock.now());
+                self.on_own_object(kind, event);
+            })
         });
         let readers = Function::CONSUMERS
             .into_iter()
@@ -30,11 +34,13 @@ impl Forwarder {
         tokio::join!(join_all(watches), join_all(pumps));
     }
 
-    fn on_own_object(&self, kind: Kind, event: Event<Routable>) {
+    fn on_own_object(&self, kind: Kind, event: Event<Own>) {
         self.change_timers(|timers, now| match event {
             Event::Init => timers.begin_list(kind),
-            Event::InitApply(object) | Event::Apply(object) => timers.apply(kind, object, now),
-            Event::Delete(object) => timers.delete(kind, &object.look(kind).uid, now),
+            Event::InitApply(object) | Event::Apply(object) => {
+                timers.apply(kind, object.routable, now)
+            }
+            Event::Delete(object) => timers.delete(kind, &object.routable.look(kind).uid, now),
             Event::InitDone => timers.end_list(kind, now),
         });
     }

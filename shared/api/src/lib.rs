@@ -20,6 +20,7 @@ mod investigation_policy;
 mod llm_endpoint;
 mod managed;
 mod message;
+pub mod metrics;
 pub mod names;
 mod object_ref;
 mod policy;

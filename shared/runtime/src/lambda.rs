@@ -33,6 +33,7 @@ pub async fn start(
     run: impl AsyncFnOnce(Context) -> anyhow::Result<()>,
 ) -> ExitCode {
     logging::init();
+    crate::embedded_metrics::turn_on();
     let outcome = async {
         anyhow::ensure!(
             std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_some(),

@@ -8,6 +8,7 @@ mod clock;
 mod cluster;
 mod cluster_error;
 mod context;
+mod embedded_metrics;
 pub mod lambda;
 pub mod logging;
 pub mod queue;

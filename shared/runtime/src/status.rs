@@ -8,7 +8,7 @@ use kube::{
     ResourceExt,
     api::{ObjectMeta, Patch, PatchParams, PostParams},
 };
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use stanch_api::{EventType, Function, Look, Managed, names};
 use stanch_redact::Redacted;
 
@@ -28,6 +28,46 @@ impl Cluster {
         let body = serde_json::to_vec(object)?;
         self.send(requests.replace_subresource("status", name, &PostParams::default(), body)?)
             .await
+    }
+
+    /// Like [`Self::swap_status`], but sends only what differs from `read`. Fields that another
+    /// writer owns are then stored as they were, however this one would have spelt them.
+    async fn swap_changes<K: Managed>(&self, read: &K, next: &K) -> Result<K, ClusterError> {
+        let patch = json!({
+            "metadata": { "resourceVersion": read.resource_version() },
+            "status": merge_patch(&json!(read)["status"], json!(next.state())),
+        });
+        self.patch_status(read, patch).await
+    }
+
+    /// Applies a JSON merge patch through the status subresource.
+    pub async fn patch_status<K: Managed>(
+        &self,
+        object: &K,
+        patch: Value,
+    ) -> Result<K, ClusterError> {
+        let (requests, name) = addressed(object);
+        let patch = Patch::Merge(patch);
+        self.send(requests.patch_subresource("status", name, &PatchParams::default(), &patch)?)
+            .await
+    }
+}
+
+/// The JSON merge patch that turns `from` into `to`.
+fn merge_patch(from: &Value, to: Value) -> Value {
+    match (from, to) {
+        (Value::Object(from), Value::Object(to)) => {
+            let removed = from.keys().filter(|key| !to.contains_key(*key));
+            let mut patch: Map<_, _> = removed.map(|key| (key.clone(), Value::Null)).collect();
+            for (key, value) in to {
+                let old = from.get(&key).unwrap_or(&Value::Null);
+                if *old != value {
+                    patch.insert(key, merge_patch(old, value));
+                }
+            }
+            patch.into()
+        }
+        (_, to) => to,
     }
 }
 
@@ -61,9 +101,13 @@ impl Context {
             if next.state() == current.state() {
                 return Ok(Some(current));
             }
-            match self.cluster.swap_status(&next).await {
+            match self.cluster.swap_changes(&current, &next).await {
                 Err(ClusterError::Conflict(_)) => {}
-                written => return unless_gone(written),
+                Ok(written) => {
+                    crate::embedded_metrics::report(&current, &written, self.now());
+                    return Ok(Some(written));
+                }
+                failed => return unless_gone(failed),
             }
             match self.cluster.look::<K>(&Look::at(seen)).await? {
                 Some(fresh) if fresh.meta().generation == seen.meta().generation => current = fresh,
@@ -92,11 +136,8 @@ impl Context {
         function: Function,
         at: jiff::Timestamp,
     ) -> Result<(), ClusterError> {
-        let (requests, name) = addressed(object);
-        let patch = Patch::Merge(json!({ "status": { "wakeAt": { function.name(): at } } }));
-        let request =
-            requests.patch_subresource("status", name, &PatchParams::default(), &patch)?;
-        unless_gone(self.cluster.send_for_text(request).await).map(drop)
+        let patch = json!({ "status": { "wakeAt": { function.name(): at } } });
+        unless_gone(self.cluster.patch_status(object, patch).await).map(drop)
     }
 
     /// Records a Kubernetes Event. Status holds the same facts, so a failure is only logged.

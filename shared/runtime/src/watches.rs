@@ -1,9 +1,9 @@
 //! The policies in force for an incident, and the findings on its workload.
 
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ListParams};
 use stanch_api::{
     FindingSource, Incident, InvestigationPolicy, InvestigationPolicySpec, Managed, ObjectRef,
-    SREWatch, SensitiveDataFinding, names,
+    RemediationRequest, SREWatch, SensitiveDataFinding, names,
 };
 use stanch_redact::SecretKind;
 
@@ -72,6 +72,17 @@ impl Cluster {
             Err(ClusterError::Conflict(_)) => Ok(finding),
             created => created,
         }
+    }
+
+    /// The requests that answer this very incident.
+    pub async fn requests_of(&self, incident: &Incident) -> Result<Vec<RemediationRequest>> {
+        let selector = format!("spec.incidentRef.name={}", incident.name_any());
+        let params = ListParams::default().fields(&selector);
+        let mut requests: Vec<RemediationRequest> = self
+            .list_with(incident.namespace().as_deref(), params)
+            .await?;
+        requests.retain(|r| Some(&r.spec.incident_ref.uid) == incident.metadata.uid.as_ref());
+        Ok(requests)
     }
 
     /// The findings on a workload, active or not.
