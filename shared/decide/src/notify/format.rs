@@ -7,10 +7,10 @@ use stanch_api::{Severity, Thread};
 use stanch_redact::Redacted;
 
 use super::Notice;
+use crate::markdown;
 
 /// How many incidents the generic webhook lists in full. `total` counts them all.
 const MAX_LISTED: usize = 100;
-const OPEN_PULL_REQUEST: &str = "Open the pull request";
 
 /// `text`, escaped one character at a time, in at most `max_bytes` and with no escape cut in two.
 fn fit(text: &str, max_bytes: usize, escape: fn(char) -> String) -> String {
@@ -50,13 +50,27 @@ fn for_discord(c: char) -> String {
     }
 }
 
-/// The pull request's address, with nothing in it that could end a link.
-fn link(notice: &Notice) -> Option<String> {
+/// A label and an address for each pull request, with nothing in either that could end a link.
+fn links(notice: &Notice) -> impl Iterator<Item = (String, String)> {
     let escape = |c: char| match c {
         ' ' | '\n' | '<' | '>' | '|' | '(' | ')' | '"' | '`' => format!("%{:02X}", u32::from(c)),
         _ => c.into(),
     };
-    Some(fit(notice.pull_request.as_ref()?, 2048, escape))
+    notice.pull_requests.iter().map(move |url| {
+        let number = url
+            .rsplit('/')
+            .next()
+            .and_then(|last| last.parse::<u64>().ok());
+        let label = number.map_or("Pull request".to_owned(), |n| format!("Pull request {n}"));
+        (label, fit(url, 500, escape))
+    })
+}
+
+fn markdown_links(notice: &Notice) -> Option<String> {
+    let links: Vec<_> = links(notice)
+        .map(|(label, url)| format!("[{label}]({url})"))
+        .collect();
+    (!links.is_empty()).then(|| links.join(", "))
 }
 
 pub fn slack(notice: &Notice) -> Value {
@@ -66,8 +80,8 @@ pub fn slack(notice: &Notice) -> Value {
         let separator = if text.contains('\n') { '\n' } else { ' ' };
         json!({ "type": "section", "text": plain(&format!("{label}:{separator}{text}"), 3000) })
     }));
-    blocks.extend(link(notice).map(|url| {
-        let text = format!("<{}|{OPEN_PULL_REQUEST}>", url.replace('&', "&amp;"));
+    blocks.extend(links(notice).map(|(label, url)| {
+        let text = format!("<{}|{label}>", url.replace('&', "&amp;"));
         json!({ "type": "section", "text": { "type": "mrkdwn", "text": text, "verbatim": true } })
     }));
     json!({
@@ -91,12 +105,12 @@ pub fn pager_duty(notice: &Notice, thread: &Thread) -> Value {
     let details: Map<_, _> = details
         .map(|(label, text)| ((*label).into(), json!(text)))
         .collect();
-    let links = link(notice).map(|url| json!({ "href": url, "text": OPEN_PULL_REQUEST }));
+    let links = links(notice).map(|(label, url)| json!({ "href": url, "text": label }));
     json!({
         "event_action": "trigger",
         "dedup_key": thread.key,
         "client": "Stanch",
-        "links": Vec::from_iter(links),
+        "links": links.collect::<Vec<_>>(),
         "payload": {
             "summary": fit(&notice.title, 1024, as_is),
             "source": source,
@@ -136,8 +150,8 @@ pub fn teams(notice: &Notice) -> Value {
             block(&[run(&format!("{label}: "), "Bolder"), run(text, "Default")])
         }),
     );
-    let open = link(notice)
-        .map(|url| json!({ "type": "Action.OpenUrl", "title": OPEN_PULL_REQUEST, "url": url }));
+    let open = links(notice)
+        .map(|(label, url)| json!({ "type": "Action.OpenUrl", "title": label, "url": url }));
     json!({
         "type": "message",
         "attachments": [{
@@ -147,38 +161,37 @@ pub fn teams(notice: &Notice) -> Value {
                 "type": "AdaptiveCard",
                 "version": "1.4",
                 "body": body,
-                "actions": Vec::from_iter(open),
+                "actions": open.collect::<Vec<_>>(),
             },
         }],
     })
 }
 
-/// One embed. Six fields of 900 and a title stay under its 6,000 characters.
+/// One embed. Its fields, title and links stay under its 6,000 characters.
 pub fn discord(notice: &Notice) -> Value {
     let fields = notice.sections.iter();
     let fields: Vec<_> = fields
-        .map(|(label, text)| json!({ "name": label, "value": fit(text, 900, for_discord) }))
+        .map(|(label, text)| json!({ "name": label, "value": fit(text, 800, for_discord) }))
         .collect();
     let mut embed = json!({
         "title": fit(&notice.title, 256, as_is),
         "color": if notice.is_resolved { 0x002e_a043 } else { 0x00da_3633 },
         "fields": fields,
     });
-    if let Some(url) = link(notice) {
-        embed["url"] = url.into();
+    if let Some(links) = markdown_links(notice) {
+        embed["description"] = links.into();
     }
     json!({ "embeds": [embed], "allowed_mentions": { "parse": [] } })
 }
 
-/// Markdown for an issue or comment. Hosts act on no mention, reference or command in a fence.
+/// Markdown for an issue or a comment.
 pub fn issue(notice: &Notice) -> Redacted {
-    let sections = notice.sections.iter().map(|(label, text)| {
-        let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-        let fence = "`".repeat(longest_run.max(2) + 1);
-        // GitLab looks for quick actions at the start of a line with its own idea of a fence.
-        let text = fit(text, 8000, as_is).replace('\n', "\n ");
-        format!("**{label}**\n\n{fence}text\n {text}\n{fence}")
-    });
-    let pull = link(notice).map(|url| format!("[{OPEN_PULL_REQUEST}]({url})"));
-    sections.chain(pull).collect::<Vec<_>>().join("\n\n").into()
+    let sections = notice.sections.iter();
+    let sections =
+        sections.map(|(label, text)| format!("**{label}**\n\n{}", markdown::block("text", text)));
+    sections
+        .chain(markdown_links(notice))
+        .collect::<Vec<_>>()
+        .join("\n\n")
+        .into()
 }

@@ -10,6 +10,7 @@ use super::{Brief, news::news_of};
 
 /// How many incidents a digest names.
 const MAX_LINES: usize = 10;
+const MAX_LINKS: usize = 5;
 
 /// Channels send nothing but this, and all of its text is redacted.
 #[derive(Clone, Debug)]
@@ -20,7 +21,8 @@ pub struct Notice {
     pub severity: Severity,
     pub is_resolved: bool,
     pub sections: Vec<(&'static str, Redacted)>,
-    pub pull_request: Option<Redacted>,
+    /// Their addresses, the most urgent first.
+    pub pull_requests: Vec<Redacted>,
     /// The most urgent first.
     pub incidents: Vec<Brief>,
 }
@@ -47,17 +49,18 @@ impl Notice {
         } else {
             severity.to_string()
         };
-        let (headline, sections, pull_request) = match briefs.as_slice() {
-            [one] => (one.headline(), sections_of(one), one.pull_request.clone()),
-            many => (digest_headline(many), digest_sections(many), None),
+        let (headline, sections) = match briefs.as_slice() {
+            [one] => (one.headline(), sections_of(one)),
+            many => (digest_headline(many), digest_sections(many)),
         };
+        let pulls = briefs.iter().filter_map(|brief| brief.pull_request.clone());
         Self {
             id: names::sha256_hex(news.concat().as_bytes())[..32].to_owned(),
             title: format!("[{state}] {headline}").into(),
             severity,
             is_resolved,
             sections,
-            pull_request,
+            pull_requests: pulls.take(MAX_LINKS).collect(),
             incidents: briefs,
         }
     }
@@ -135,7 +138,6 @@ fn digest_sections(briefs: &[Brief]) -> Vec<(&'static str, Redacted)> {
     });
     let open = || briefs.iter().filter(|brief| !brief.phase.is_closed());
     let cause = open().find_map(|b| Some(format!("{}: {}", b.subject, b.cause.as_ref()?)));
-    let pulls = open().filter_map(|brief| Some(brief.pull_request.as_ref()?.to_string()));
     let next_step = match open().next() {
         Some(_) => "Run `stanch status` to see them all, and what waits for a person.",
         None => "Nothing more to do.",
@@ -144,7 +146,6 @@ fn digest_sections(briefs: &[Brief]) -> Vec<(&'static str, Redacted)> {
         ("What broke", Some(first_few(reasons, ", "))),
         ("Incidents", Some(first_few(incidents, "\n"))),
         ("Likely cause of the first", cause),
-        ("Pull requests", Some(first_few(pulls, "\n"))),
         ("Next step", Some(next_step.to_owned())),
     ])
 }

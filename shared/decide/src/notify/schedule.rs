@@ -103,7 +103,7 @@ impl<'a> Round<'a> {
         let recent = channel.state().recent.iter();
         let recent = recent.filter(|sent| sent.0 + digest.interval.0 > now);
         let gathered = last.min(first + GATHER);
-        if owed.len() <= digest.above && recent.count() + owed.len() <= 2 * digest.above {
+        if owed.len() <= digest.above && recent.count() + owed.len() < 2 * digest.above {
             for (due, incident) in owed {
                 if *due <= now {
                     self.singles.push(incident);

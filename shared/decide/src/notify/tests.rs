@@ -1,1 +1,377 @@
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::{Value, json};
+use stanch_api::{
+    Function, Incident, Managed, NotificationChannel, Outcome as Found, SentDigest, Severity,
+    Silence,
+};
 
+use super::*;
+use crate::triage::{
+    self, Surroundings,
+    tests::{at, conclude, incident, judge, request},
+};
+
+/// One channel and its incidents, run on their own timers as the forwarder would.
+struct Office {
+    around: Surroundings,
+    incidents: Vec<Incident>,
+    now: Timestamp,
+    sent: Vec<Notice>,
+    rounds: usize,
+}
+
+impl Office {
+    fn new(r#type: &str) -> Self {
+        let spec = serde_json::from_value(json!({ "type": r#type })).unwrap();
+        let mut around = Surroundings::default();
+        around.channels.push(NotificationChannel::new("c", spec));
+        Self {
+            around,
+            incidents: Vec::new(),
+            now: at(0),
+            sent: Vec::new(),
+            rounds: 0,
+        }
+    }
+
+    fn change(&mut self, index: usize, change: impl FnOnce(&mut Incident, Timestamp)) {
+        change(&mut self.incidents[index], self.now);
+        triage::advance(&mut self.incidents[index], &self.around, self.now);
+    }
+
+    fn open(&mut self, severity: &str, found: Found) -> usize {
+        let index = self.incidents.len();
+        self.incidents
+            .push(incident(&format!("app-{index}"), "Memory", severity));
+        self.change(index, |_, _| {});
+        self.change(index, |incident, now| conclude(incident, found, now));
+        index
+    }
+
+    fn report(&mut self, status: Value) {
+        let minute = self.now.duration_since(at(0)).as_mins();
+        self.around.requests = vec![request("fix", minute, status)];
+        self.change(0, |_, _| {});
+    }
+
+    fn wait(&mut self, seconds: i64) {
+        for _ in 0..seconds {
+            self.now += SignedDuration::from_secs(1);
+            let (now, channel) = (self.now, &mut self.around.channels[0]);
+            let is_due = |at: Option<Timestamp>| at.is_some_and(|at| at <= now);
+            for incident in &mut self.incidents {
+                if is_due(incident.wake_at().get(Function::Notify)) {
+                    incident.wake_at_mut().clear(Function::Notify);
+                    if let Some(at) = next_look(channel, incident, now) {
+                        channel.wake_at_mut().set(Function::Notify, at);
+                    }
+                }
+            }
+            if is_due(channel.wake_at().get(Function::Notify)) {
+                self.run_round();
+            }
+        }
+    }
+
+    fn run_round(&mut self) {
+        self.rounds += 1;
+        let (seen, channel) = (self.incidents.clone(), &mut self.around.channels[0]);
+        let round = Round::plan(channel, &seen, &self.around.silences, self.now);
+        let singles = round.singles.iter().chain(&round.follow_ups);
+        let mut messages: Vec<_> = singles.map(|incident| vec![*incident]).collect();
+        messages.extend(Some(round.digest.clone()).filter(|digest| !digest.is_empty()));
+        self.sent
+            .extend(messages.iter().map(|about| Notice::about(about)));
+        for about in messages.iter().chain([&round.dropped, &round.leaving]) {
+            let thread = Round::thread_for(about).filter(|_| channel.spec.r#type.has_threads());
+            for sent in about {
+                let mut incidents = self.incidents.iter_mut();
+                let incident = incidents
+                    .find(|i| i.metadata.uid == sent.metadata.uid)
+                    .unwrap();
+                record_told(incident, sent, channel, thread.clone(), self.now);
+            }
+        }
+        let outcome = Outcome {
+            announced: messages.len() - round.follow_ups.len(),
+            again_at: round.again_at,
+            digest: (!round.digest.is_empty()).then(|| SentDigest {
+                at: Time(self.now),
+                severity: round.digest_severity(),
+            }),
+            ..Outcome::default()
+        };
+        outcome.record(channel, self.now);
+    }
+
+    fn titles(&self) -> Vec<&str> {
+        self.sent
+            .iter()
+            .map(|notice| notice.title.as_str())
+            .collect()
+    }
+}
+
+fn with_pull_request(phase: &str) -> Value {
+    let pull = json!({ "number": 7, "url": "https://git.test/pull/7", "headSHA": "0" });
+    json!({ "phase": phase, "pullRequest": pull })
+}
+
+#[test]
+fn a_fault_that_is_fixed_makes_one_message_and_one_when_it_is_over() {
+    let mut office = Office::new("Slack");
+    office.open("High", Found::Proposed);
+    for (status, seconds) in [
+        (json!({ "phase": "Pending" }), 30),
+        (with_pull_request("PRCreated"), 2),
+        (with_pull_request("AwaitingApproval"), 600),
+        (with_pull_request("Merged"), 300),
+        (with_pull_request("Succeeded"), 600),
+    ] {
+        office.report(status);
+        office.wait(seconds);
+    }
+    let subject = "OOMKilled on Deployment shop/app-0";
+    assert_eq!(
+        office.titles(),
+        [format!("[High] {subject}"), format!("[Resolved] {subject}")]
+    );
+    let first = format::slack(&office.sent[0]).to_string();
+    for part in [
+        "It needs more.",
+        "256Mi → 384Mi",
+        "https://git.test/pull/7",
+        "Review and merge",
+    ] {
+        assert!(first.contains(part), "{part} is missing from {first}");
+    }
+    assert_eq!(office.rounds, 2);
+}
+
+#[test]
+fn a_slow_investigation_does_not_keep_the_fault_a_secret() {
+    let mut office = Office::new("Slack");
+    office.incidents.push(incident("api", "Memory", "Critical"));
+    office.change(0, |_, _| {});
+    office.wait(92);
+    assert_eq!(office.sent.len(), 1);
+}
+
+#[test]
+fn a_new_investigation_that_finds_the_same_says_nothing() {
+    let mut office = Office::new("Slack");
+    office.open("High", Found::Escalated);
+    office.wait(1800);
+    office.change(0, |incident, now| {
+        incident.state_mut().last_seen = Some(Time(now))
+    });
+    office.wait(200);
+    office.change(0, |incident, now| conclude(incident, Found::Escalated, now));
+    office.wait(200);
+    assert_eq!(office.sent.len(), 1);
+}
+
+#[test]
+fn a_fix_that_needs_a_person_is_news_even_after_a_confirmed_verdict() {
+    let mut office = Office::new("Slack");
+    office.open("High", Found::Proposed);
+    office.report(with_pull_request("AwaitingApproval"));
+    office.wait(60);
+    office.change(0, |incident, _| judge(incident, "Confirmed"));
+    office.wait(60);
+    office.report(with_pull_request("Failed"));
+    office.wait(60);
+    assert_eq!(office.sent.len(), 3);
+    assert!(office.sent[2].incidents[0].next_step.contains("Failed"));
+}
+
+#[test]
+fn a_pager_hears_from_high_and_chat_from_medium() {
+    for (r#type, at_medium) in [("Slack", 1), ("PagerDuty", 0)] {
+        let mut office = Office::new(r#type);
+        office.open("Medium", Found::Escalated);
+        office.wait(20);
+        assert_eq!(office.sent.len(), at_medium);
+        office.change(0, |incident, _| {
+            incident.state_mut().severity = Some(Severity::High)
+        });
+        office.wait(20);
+        assert_eq!(office.sent.len(), 1);
+    }
+}
+
+#[test]
+fn a_watch_that_names_channels_gets_no_others() {
+    let mut office = Office::new("Slack");
+    office.around.named_channels.push("another".into());
+    office.open("High", Found::Escalated);
+    office.wait(20);
+    assert!(office.sent.is_empty() && office.incidents[0].state().notifications.is_empty());
+}
+
+#[test]
+fn eighty_workloads_that_fail_together_make_one_digest() {
+    for r#type in ["Slack", "PagerDuty"] {
+        let mut office = Office::new(r#type);
+        for _ in 0..20 {
+            (0..4).for_each(|_| _ = office.open("High", Found::Escalated));
+            office.wait(2);
+        }
+        office.wait(900);
+        assert_eq!(office.titles(), ["[High] 80 incidents"]);
+        assert!(
+            office
+                .incidents
+                .iter()
+                .all(|incident| !incident.state().unsent)
+        );
+    }
+}
+
+#[test]
+fn a_steady_stream_of_faults_is_never_a_flood_and_none_is_lost() {
+    let mut office = Office::new("Slack");
+    for _ in 0..120 {
+        office.open("High", Found::Escalated);
+        office.wait(15);
+    }
+    office.wait(400);
+    let told: usize = office
+        .sent
+        .iter()
+        .map(|notice| notice.incidents.len())
+        .sum();
+    assert_eq!(told, 120);
+    assert!(office.sent.len() <= 12, "{:?}", office.titles());
+}
+
+#[test]
+fn worse_news_does_not_wait_behind_a_digest() {
+    let mut office = Office::new("PagerDuty");
+    (0..5).for_each(|_| _ = office.open("High", Found::Escalated));
+    office.wait(15);
+    office.open("Critical", Found::Escalated);
+    office.wait(15);
+    assert!(office.titles()[1].starts_with("[Critical] OOMKilled"));
+}
+
+#[test]
+fn a_silence_delays_what_is_still_open_and_never_the_end_of_an_alert() {
+    let silence = json!({ "selector": { "namespace": "shop" }, "until": at(10) });
+    let silence = Silence::new("s", serde_json::from_value(silence).unwrap());
+    for (r#type, during) in [("Slack", 1), ("PagerDuty", 2)] {
+        let mut office = Office::new(r#type);
+        office.open("High", Found::Escalated);
+        office.wait(20);
+        office.open("High", Found::Escalated);
+        office.around.silences.push(silence.clone());
+        office.change(0, |incident, _| judge(incident, "Confirmed"));
+        office.wait(570);
+        assert_eq!(office.sent.len(), during);
+        office.wait(30);
+        assert_eq!(office.sent.len(), during + 1);
+        assert_eq!(office.sent[during].incidents[0].name, "app-1");
+    }
+}
+
+#[test]
+fn a_failing_channel_backs_off_and_waits_as_long_as_it_is_told() {
+    let channel = &mut Office::new("Slack").around.channels[0];
+    let mut waits = |asked: i64| {
+        let mut failure = Failure::new("RateLimited", "later");
+        failure.wait = Some(SignedDuration::from_secs(asked));
+        let outcome = Outcome {
+            failure: Some(failure),
+            ..Outcome::default()
+        };
+        outcome.record(channel, at(0));
+        channel
+            .wake_at()
+            .get(Function::Notify)
+            .unwrap()
+            .duration_since(at(0))
+            .as_secs()
+    };
+    assert_eq!(
+        [0, 0, 90, 0, 0, 0, 0, 0].map(&mut waits),
+        [5, 10, 90, 40, 80, 160, 300, 300]
+    );
+    assert_eq!(waits(i64::MAX), 3600);
+}
+
+fn notice_saying(text: &str) -> Notice {
+    let mut incident = incident("api", "Memory", "High");
+    incident.spec.reason = text.chars().take(128).collect();
+    incident.spec.symptom = Some(text.into());
+    Notice::about(&[&incident])
+}
+
+#[test]
+fn a_workload_s_words_stay_text() {
+    let notice =
+        notice_saying("<!channel> @everyone [x](https://x.test) ```\n/close\nCloses #1 **a**");
+    assert!(
+        !notice.title.contains(['@', '#', '<', '`', '\n']),
+        "{}",
+        notice.title
+    );
+    let slack = format::slack(&notice).to_string();
+    assert!(slack.contains("&lt;!channel&gt;") && !slack.contains('<'));
+    assert!(!slack.contains(r#""type":"mrkdwn""#));
+    let discord = format::discord(&notice);
+    assert_eq!(discord["allowed_mentions"], json!({ "parse": [] }));
+    let field = discord["embeds"][0]["fields"][0]["value"].as_str().unwrap();
+    assert!(
+        field.starts_with(r"\<!channel\> \@everyone \[x\]"),
+        "{field}"
+    );
+    assert!(
+        !format::teams(&notice)
+            .to_string()
+            .contains(r#""TextBlock""#)
+    );
+    let issue = format::issue(&notice);
+    assert!(issue.contains("````text\n<!channel>"), "{issue}");
+    assert!(
+        !["@everyone", "#1", "\n/close"]
+            .iter()
+            .any(|live| issue.contains(live))
+    );
+}
+
+#[test]
+fn long_text_is_cut_to_each_receiver_s_limits() {
+    let notice = notice_saying(&"é<".repeat(5000));
+    let slack = format::slack(&notice);
+    let length = |text: &Value| text.as_str().unwrap().chars().count();
+    assert!(length(&slack["blocks"][0]["text"]["text"]) <= 150);
+    let section = &slack["blocks"][1]["text"]["text"];
+    assert!(length(section) <= 3000);
+    assert!(
+        ["&lt;…", "é…"]
+            .iter()
+            .any(|end| section.as_str().unwrap().ends_with(end))
+    );
+    assert!(length(&format::discord(&notice)["embeds"][0]["fields"][0]["value"]) <= 1024);
+}
+
+#[test]
+fn a_secret_in_any_field_is_redacted_in_every_format() {
+    let notice = notice_saying("login failed: password=correct-horse-9");
+    let thread = Round::thread_for(&[&incident("api", "Memory", "High")]).unwrap();
+    for body in [
+        format::slack(&notice),
+        format::pager_duty(&notice, &thread),
+        format::generic(&notice, at(0)),
+        format::teams(&notice),
+        format::discord(&notice),
+        json!(format::issue(&notice)),
+    ] {
+        let body = body.to_string();
+        assert!(
+            body.contains("login failed") && !body.contains("horse"),
+            "{body}"
+        );
+    }
+}
