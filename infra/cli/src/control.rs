@@ -7,9 +7,7 @@ use serde_json::json;
 use stanch_api::{Function, Managed, RemediationPhase, RemediationRequest, names};
 use stanch_remediation::{open_requests, read_settings};
 
-use crate::Connection;
-
-const REFUSED: u8 = 3;
+use crate::{Connection, output::REFUSED};
 
 pub async fn set_paused(connection: &Connection, paused: bool) -> anyhow::Result<ExitCode> {
     let cluster = connection.connect().await?;

@@ -3,6 +3,8 @@
 mod connection;
 pub mod control;
 pub mod embedded;
+pub mod incidents;
+mod output;
 pub mod replay;
 pub mod repo;
 pub mod run;

@@ -3,12 +3,15 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use stanch::{Connection, control, replay, repo, run};
+use stanch::{Connection, control, incidents, replay, repo, run};
 
 #[derive(Parser)]
 #[command(name = "stanch", version, about)]
 enum Command {
     Run(run::Run),
+
+    #[command(flatten)]
+    Incidents(incidents::Command),
 
     /// Stop every write to a Git host
     Pause(Connection),
@@ -26,6 +29,8 @@ enum Command {
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(command) => command.run().await,
+
+        Command::Incidents(command) => Box::pin(command.run()).await,
 
         Command::Pause(connection) => control::set_paused(&connection, true).await,
         Command::Resume(connection) => control::set_paused(&connection, false).await,

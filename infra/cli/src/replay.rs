@@ -19,7 +19,7 @@ use stanch_decide::detection::{
 };
 use stanch_redact::Redacted;
 
-use crate::repo::{Output, print, print_json};
+use crate::output::{Output, print, print_json};
 
 const MAX_BYTES: u64 = 1 << 30;
 const HOW_TO_SAVE: &str = "save one with `kubectl get events,pods -A -o json`";
