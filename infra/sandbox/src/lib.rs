@@ -15,6 +15,7 @@ mod moto;
 pub mod node;
 pub mod process;
 pub mod proxy;
+pub mod receiver;
 pub mod scratch;
 pub mod tls;
 mod tools;

@@ -1,3 +1,4 @@
 //! End-to-end scenarios. They are one binary so that they share clusters and one Gitea.
 
+mod incidents;
 mod story;

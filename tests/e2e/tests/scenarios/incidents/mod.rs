@@ -1,0 +1,7 @@
+//! An incident's life after detection, and what people see of it.
+
+mod admission;
+mod lifecycle;
+mod notifications;
+mod secrets;
+mod support;
