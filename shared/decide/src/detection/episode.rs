@@ -11,7 +11,7 @@ use stanch_redact::Redacted;
 use super::{
     Fault,
     marks::Marks,
-    observe::AT_CEILING,
+    observe::{AT_CEILING, NODE_LOST},
     pod::{SIGKILL, SIGTERM},
 };
 
@@ -25,6 +25,7 @@ const HEARTBEAT: SignedDuration = SignedDuration::from_mins(1);
 /// way that masking does not know.
 const MAX_VARIANTS: usize = 3;
 const MAX_RELATED: usize = 8;
+const MAX_RELATED_BYTES: usize = 320;
 
 pub enum Step {
     /// Call [`count_into`] on the incident at this index.
@@ -120,11 +121,28 @@ fn has_stopped(incident: &Incident, now: Timestamp) -> bool {
 /// The latest closed incident that had this fault.
 fn previous<'a>(fault: &Fault, incidents: &'a [Incident]) -> Option<(usize, &'a Incident)> {
     let closed = incidents.iter().enumerate().filter(|(_, incident)| {
-        incident.state().phase.is_closed()
-            && is_about(incident, fault)
-            && (incident.spec.fingerprint == fault.spec.fingerprint || takes_in(incident, fault))
+        incident.state().phase.is_closed() && is_about(incident, fault) && has_had(incident, fault)
     });
     closed.max_by_key(|(_, incident)| (&incident.state().last_seen, episode_of(incident)))
+}
+
+/// An open incident takes in any symptom of its class. A closed one answers only for those it had.
+fn has_had(closed: &Incident, fault: &Fault) -> bool {
+    let was_counted = || {
+        let marks = Marks::read(closed.state().marks.as_deref());
+        let mut occurrences = fault.occurrences.iter();
+        occurrences.all(|(&id, occurrence)| marks.gain(id, occurrence).is_none())
+    };
+    closed.spec.fingerprint == fault.spec.fingerprint
+        || (takes_in(closed, fault)
+            && (closed.spec.signal_class != Some(fault.class)
+                || closed.state().related_symptoms.contains(&as_related(fault))
+                || was_counted()))
+}
+
+fn as_related(fault: &Fault) -> Redacted {
+    let symptom = fault.spec.symptom.as_deref().unwrap_or_default();
+    Redacted::new(format!("{}: {symptom}", fault.spec.reason)).truncated(MAX_RELATED_BYTES)
 }
 
 /// Whether any occurrence came after all that the closed incident saw. Times are compared with the
@@ -172,6 +190,8 @@ fn takes_in(incident: &Incident, fault: &Fault) -> bool {
         // The alerts of kube-prometheus restate what Stanch sees for itself.
         (_, C::Alert) => ours.reason.starts_with("Kube"),
         (_, C::Rollout | C::Job) if stops_pods => true,
+        // The loss of a node must be told under its own name.
+        (C::Node, C::Node) => ours.reason != NODE_LOST || theirs.reason == NODE_LOST,
         (C::Autoscaler, C::Autoscaler) => {
             (theirs.reason == AT_CEILING) == (ours.reason == AT_CEILING)
         }
@@ -284,13 +304,11 @@ pub fn count_into(
         if is_same_class {
             status.latest_message = Some(fault.message.clone());
         }
-        let other_words = fault.spec.symptom.as_ref().filter(|_| !is_own);
-        let other_words =
-            other_words.map(|symptom| Redacted::new(format!("{}: {symptom}", fault.spec.reason)));
+        let other_words = (!is_own).then(|| as_related(fault));
         for related in other_words
             .iter()
             .chain(&fault.consequences)
-            .map(|text| text.truncated(320))
+            .map(|text| text.truncated(MAX_RELATED_BYTES))
         {
             if status.related_symptoms.len() < MAX_RELATED
                 && !status.related_symptoms.contains(&related)

@@ -8,7 +8,7 @@ use stanch_api::{
 };
 use stanch_redact::{Redacted, SecretKind};
 
-use super::{canonical::canonical, marks::Occurrence};
+use super::{marks::Occurrence, mask::canonical};
 
 #[derive(Clone, Debug)]
 pub struct Fault {

@@ -5,7 +5,6 @@
 //! 3. [`episode`] counts a fault into an incident, or opens one.
 
 pub mod alert;
-mod canonical;
 mod classify;
 pub mod episode;
 mod fault;

@@ -23,6 +23,7 @@ pub(super) const FLUX_WAITING: [&str; 5] = [
     "SourceNotReady",
     "Suspended",
 ];
+pub(super) const NODE_LOST: &str = "NodeNotReady";
 pub(super) const AT_CEILING: &str = "TooManyReplicas";
 
 /// One symptom in one place.
@@ -212,7 +213,7 @@ fn node(node: &Seen) -> Vec<Report<'_>> {
     failing
         .map(|condition| Report {
             reason: if condition.r#type == "Ready" {
-                "NodeNotReady"
+                NODE_LOST
             } else {
                 &condition.r#type
             },

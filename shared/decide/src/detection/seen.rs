@@ -54,7 +54,15 @@ pub struct Spec {
     pub min_replicas: Option<u32>,
     pub max_replicas: Option<u32>,
     pub suspend: bool,
+    pub paused: bool,
+    pub update_strategy: Strategy,
     pub unschedulable: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Strategy {
+    pub r#type: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -2,7 +2,12 @@
 
 use stanch_api::{Severity, SignalClass};
 
-use super::{Fault, classify::is_passing_pull_failure, observe::AT_CEILING, seen::Seen};
+use super::{
+    Fault,
+    classify::is_passing_pull_failure,
+    observe::{AT_CEILING, NODE_LOST},
+    seen::Seen,
+};
 
 /// Faults that autoscalers and retries usually clear are Low until they have lasted this long.
 const SETTLING_SECONDS: i64 = 120;
@@ -26,7 +31,7 @@ pub fn of(fault: &Fault, top: Option<&Seen>, failing: u32, lasted_seconds: i64) 
         C::Volume if kind.starts_with("PersistentVolume") && reason == "ProvisioningFailed" => {
             Severity::Low
         }
-        C::Node if reason == "NodeNotReady" => Severity::High,
+        C::Node if reason == NODE_LOST => Severity::High,
         C::Node if kind == "Node" && fault.stands_at.is_none() && reason != "SystemOOM" => {
             Severity::Low
         }

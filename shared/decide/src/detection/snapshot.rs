@@ -214,7 +214,18 @@ impl Place<'_> {
             _ => false,
         };
         let made_from = self.parent.or(self.object.filter(|_| outdated));
-        top.spec.template.is_some()
-            && made_from.is_some_and(|old| old.container(container) != top.container(container))
+        let Some((old, new)) = made_from
+            .and_then(|old| old.container(container))
+            .zip(top.container(container))
+        else {
+            // The container was removed, or admission added it.
+            return self
+                .parent
+                .is_some_and(|old| old.container(container).is_some())
+                && top.spec.template.is_some();
+        };
+        // Where old pods stay until a person acts, their faults are real unless the limit has moved.
+        let lingers = top.spec.paused || top.spec.update_strategy.r#type == "OnDelete";
+        old.resources != new.resources || (old.image != new.image && !lingers)
     }
 }

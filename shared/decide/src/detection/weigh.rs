@@ -125,7 +125,7 @@ impl<'a> Scales<'a> {
         match (class, pod) {
             // Only a parent's template can still tell whether a pod that is gone was a current one.
             (C::Memory, None)
-                if self.place.parent.is_none() && self.place.subject.kind != "Job" =>
+                if self.place.parent.is_none() && !self.place.subject.kind.ends_with("Job") =>
             {
                 Err(Reservation::Gone)
             }
@@ -167,6 +167,8 @@ impl<'a> Scales<'a> {
             .object
             .filter(|pod| !pod.is_stopping() && !pod.is_finished());
         let pod = match (class, pod) {
+            // Its status will say so, if it is true.
+            (C::Eviction, Some(_)) => return Err(Reservation::Recovered),
             (C::Other | C::Eviction, _) => return Ok(Weight::default()),
             (_, None) => return Err(Reservation::Gone),
             (_, Some(pod)) => pod,
@@ -269,6 +271,7 @@ impl<'a> Scales<'a> {
                     || (object.status.health.status == "Healthy" && self.live.is_empty())
             }
             C::Quota | C::Rollout => has_all_pods || object.condition("Complete", "True").is_some(),
+            C::Job => object.condition("Failed", "True").is_none(),
             C::Autoscaler => object
                 .condition("ScalingActive", "True")
                 .or(object.condition("Ready", "True"))

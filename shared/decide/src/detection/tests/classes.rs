@@ -324,3 +324,15 @@ fn a_secret_is_gone_from_a_signal_and_from_its_incident() {
         "{everything}"
     );
 }
+
+#[test]
+fn a_lost_node_is_not_hidden_under_an_earlier_warning() {
+    let mut detector = Detector::seeing(&[event(
+        &node(json!({})),
+        "ImageGCFailed",
+        "cannot free space",
+        1,
+    )]);
+    detector.see(&[node(condition("Ready", "Unknown", "NodeStatusUnknown", ""))]);
+    assert_eq!(detector.incidents[1].spec.reason, "NodeNotReady");
+}

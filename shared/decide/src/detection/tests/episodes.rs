@@ -206,3 +206,22 @@ fn a_message_that_varies_past_masking_opens_only_a_few_incidents() {
         [(Other, 1), (Other, 1), (Other, 4)]
     );
 }
+
+#[test]
+fn a_persons_verdict_does_not_mute_a_different_fault_of_the_same_class() {
+    let lacking = |number, name: &str| {
+        [pod(
+            number,
+            waiting(
+                "CreateContainerConfigError",
+                &format!("secret \"{name}\" not found"),
+            ),
+        )]
+    };
+    let mut detector = Detector::seeing(&lacking(1, "db"));
+    detector
+        .see(&lacking(2, "cache"))
+        .resolve(Decision::Rejected);
+    assert_eq!(detector.see(&lacking(3, "cache")).incidents.len(), 1);
+    assert_eq!(detector.see(&lacking(4, "mail")).incidents.len(), 2);
+}

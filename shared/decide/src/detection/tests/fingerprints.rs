@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::*;
-use crate::detection::{canonical::canonical, mask::mask};
+use crate::detection::mask::{canonical, mask};
 
 /// Groups are separated by empty lines. They are model-labelled, and the names are invented.
 const MESSAGES: &str = include_str!("messages.txt");

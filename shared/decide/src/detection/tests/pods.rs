@@ -440,3 +440,13 @@ fn pods_are_grouped_under_their_top_owner_where_there_is_one() {
         assert_eq!(subjects, [subject]);
     }
 }
+
+#[test]
+fn an_old_pod_that_nothing_will_replace_is_still_looked_after() {
+    let mut paused = with(deployment(4, 3), json!({ "spec": { "paused": true } }));
+    paused["spec"]["template"]["spec"]["containers"][0]["image"] = "shop/web:3".into();
+    assert_eq!(
+        Detector::seeing(&[paused, pod(1, backing_off(OOM, 137, 0))]).summary(),
+        [(Memory, 1)]
+    );
+}

@@ -1,9 +1,11 @@
 //! The form of a symptom that is hashed.
 
-use super::mask::NUMBER;
+use super::{ID, NODE, NUMBER};
 
 /// A masked message in a form that ignores the order and length of its lists. It is for hashing.
 pub fn canonical(masked: &str) -> String {
+    // An id can happen to be all digits, and a node can be named like an id.
+    let masked = masked.replace(ID, NUMBER).replace(NODE, NUMBER);
     // Each list in brackets is folded into one word, from the inside out.
     let mut open = vec![String::new()];
     for c in masked.chars() {
