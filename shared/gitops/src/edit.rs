@@ -65,9 +65,7 @@ pub(crate) fn describe(path: &str, old: Option<&str>, new: &str) -> (Vec<Edit>, 
     let old = old.unwrap_or_default();
     let [old_lines, new_lines] =
         [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let diff = TextDiff::configure()
-        .newline_terminated(true)
-        .diff_slices(&old_lines, &new_lines);
+    let diff = TextDiff::from_slices(&old_lines, &new_lines);
     let changed = diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal);
     let edits = changed.map(|op| {
         let start: usize = old_lines[..op.old_range().start]
@@ -92,8 +90,25 @@ pub(crate) fn describe(path: &str, old: Option<&str>, new: &str) -> (Vec<Edit>, 
     let to = format!("b/{path}{end}");
     (
         edits.collect(),
-        diff.unified_diff().header(&from, &to).to_string(),
+        format!("--- {from}\n+++ {to}\n{}", hunks(&diff)),
     )
+}
+
+/// Written out here because, to Git, only a line feed ends a line.
+fn hunks(diff: &TextDiff<str>) -> String {
+    let mut parts = Vec::new();
+    for hunk in diff.unified_diff().iter_hunks() {
+        parts.push(format!("{}\n", hunk.header()));
+        for line in hunk.iter_changes() {
+            let end = if line.value().ends_with('\n') {
+                ""
+            } else {
+                "\n\\ No newline at end of file\n"
+            };
+            parts.push(format!("{}{}{end}", line.tag(), line.value()));
+        }
+    }
+    parts.concat()
 }
 
 /// The lengths of the whole words that two texts share at their start and at their end.

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+const MAX_NAMES_IN_A_MESSAGE: usize = 5;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -96,4 +98,18 @@ pub(crate) async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|cause| Error::io("finish the work", cause))?
+}
+
+/// The first few names, for a message.
+pub(crate) fn listed(names: impl IntoIterator<Item = String>) -> String {
+    let mut names = names.into_iter();
+    let shown = names
+        .by_ref()
+        .take(MAX_NAMES_IN_A_MESSAGE)
+        .collect::<Vec<_>>()
+        .join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }

@@ -90,6 +90,7 @@ fn plan_changes_no_file_and_git_applies_its_diff() {
     for text in [
         DEPLOYMENT.into(),
         DEPLOYMENT.replace('\n', "\r\n"),
+        DEPLOYMENT.replace('\n', "\r"),
         format!("\u{feff}{}", DEPLOYMENT.trim_end()),
     ] {
         let repo = checkout(&[(file, &text)]);
@@ -142,7 +143,7 @@ fn each_kind_of_no_has_its_status_and_names_the_cause() {
             3,
             "look at: broken/kustomization.yaml",
         ),
-        ("locate Deployment/api -c app", 3, "by dev and by prod"),
+        ("locate Deployment/api -c app", 3, "by dev, prod"),
         (
             "plan --path prod Deployment/api -c app --memory 128Mi",
             3,

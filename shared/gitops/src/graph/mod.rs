@@ -10,7 +10,7 @@ use std::{
 };
 
 use regex::bytes::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 pub(crate) use sharing::Ownership;
 
 use crate::{
@@ -63,7 +63,7 @@ enum Reader {
 }
 
 impl Graph {
-    /// A file that cannot be read or parsed has no edges: no renderer could use it either.
+    /// A file that cannot be read or parsed stops nothing.
     pub fn scan(checkout: &Checkout) -> Self {
         let mut graph = Self::default();
         for path in checkout.under("") {
@@ -71,8 +71,9 @@ impl Graph {
             let content = || checkout.file(&real(checkout, "", path)?).ok()?;
             let document = || yaml::document(&content()?).ok();
             if is_kustomization(name)
-                && let Some(document) =
-                    document().filter(|it| !it.text("/apiVersion").contains("fluxcd"))
+                && let Some(document) = document()
+                    .or_else(|| Some(words_as_resources(&content()?)))
+                    .filter(|it| !it.text("/apiVersion").contains("fluxcd"))
             {
                 graph
                     .kustomizations
@@ -136,8 +137,13 @@ impl Graph {
             };
             match object.deliverer() {
                 Some(Deliverer::ApplicationSet) => {
-                    let made =
-                        applications(&object, checkout, &mut |path| checkout.file(path).ok()?);
+                    let mut inputs = BTreeSet::new();
+                    let made = applications(&object, checkout, &mut |path| {
+                        inputs.insert(path.to_owned());
+                        checkout.file(path).ok()?
+                    });
+                    self.add(&Reader::Definition(self.definitions.len()), inputs);
+                    self.definitions.push(define(object.clone(), None));
                     self.definitions.extend(
                         made.into_iter()
                             .map(|made| define(made, Some(object.id.clone()))),
@@ -227,6 +233,13 @@ impl Graph {
     pub fn files_using(&self, variable: &str) -> impl Iterator<Item = &String> {
         self.variables.get(variable).into_iter().flatten()
     }
+}
+
+/// A kustomization that does not parse today will be mended, so any word in it may be a reference.
+fn words_as_resources(content: &[u8]) -> Value {
+    let text = String::from_utf8_lossy(content);
+    let words = text.split(|c: char| c.is_whitespace() || "[]{},\"'#".contains(c));
+    json!({"resources": words.collect::<Vec<_>>()})
 }
 
 fn is_template(checkout: &Checkout, path: &str) -> bool {

@@ -9,7 +9,7 @@ use self::discover::{Unit, delivered_heads, expand, heads};
 use crate::{
     Checkout, Field, Location, Options, Proof, Target,
     checkout::{file_name, join, shown},
-    error::{Reason, Result},
+    error::{Reason, Result, listed},
     object::ObjectId,
     plan::{Wish, in_session, locate_with, plan_with},
     render::{CHART_FILE, Head, Recipe, Session, references::kustomization_in},
@@ -138,7 +138,7 @@ fn select(
             let all: Vec<_> = found.iter().map(|(unit, _)| unit.label()).collect();
             Err(Reason::Ambiguous.because(format!(
                 "{exact} is rendered by {}; choose with --path or --namespace",
-                all.join(" and by ")
+                listed(all)
             )))
         }
     }

@@ -3,12 +3,11 @@
 use super::{Planner, Texts, mark::Source};
 use crate::{
     checkout::below,
-    error::{Error, Reason},
+    error::{Error, Reason, listed},
     render::Form,
 };
 
 const HEADER_LINES: usize = 30;
-const MAX_NAMES_IN_A_MESSAGE: usize = 5;
 
 impl Planner<'_, '_> {
     /// Why no edit may touch a file.
@@ -85,19 +84,6 @@ impl Planner<'_, '_> {
                 .as_ref()
                 .is_some_and(|chart| packed || below(file, chart).is_some())
         })
-    }
-}
-
-pub(super) fn listed(names: impl IntoIterator<Item = String>) -> String {
-    let mut names = names.into_iter();
-    let shown = names
-        .by_ref()
-        .take(MAX_NAMES_IN_A_MESSAGE)
-        .collect::<Vec<_>>()
-        .join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
     }
 }
 

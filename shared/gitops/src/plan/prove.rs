@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use super::{
     Difference, Planner, Proof, Texts,
     compare::{Delta, deltas},
-    guard::listed,
     mark::Source,
 };
 use crate::{
     edit::describe,
-    error::{Reason, Result},
+    error::{Reason, Result, listed},
     object::{Fields, Object, ObjectId},
     render::{Purpose, Stage},
     yaml::{Step, leaves},

@@ -76,6 +76,17 @@ fn newest<'a>(versions: &'a [String], wanted: &str) -> Option<&'a String> {
         .or_else(|| matching().max_by_key(|version| exact(version)))
 }
 
+/// An index can be tens of megabytes. In the layout that Helm writes, one chart's part is cut out.
+fn only_chart(index: &str, name: &str) -> String {
+    let Some((_, rest)) = index.split_once(&format!("\n  {name}:\n")) else {
+        return index.to_owned();
+    };
+    let inside =
+        |line: &&str| line.starts_with("   ") || line.starts_with("  -") || line.trim().is_empty();
+    let versions: String = rest.split_inclusive('\n').take_while(inside).collect();
+    format!("entries:\n  {name}:\n{versions}")
+}
+
 fn sha256(bytes: &[u8]) -> String {
     hex::encode(digest::digest(&digest::SHA256, bytes))
 }
@@ -134,7 +145,8 @@ impl Fetcher<'_> {
     ) -> Result<Option<Vec<u8>>> {
         let index = self.download(&parse_url(&format!("{repository}index.yaml"))?)?;
         let shown = without_credentials(repository.as_str());
-        let index = yaml::document(&index).map_err(|cause| {
+        let index = yaml::document(only_chart(&String::from_utf8_lossy(&index), name).as_bytes())
+            .map_err(|cause| {
             Reason::RenderFailed.because(format!("cannot read the index of {shown}: {cause}"))
         })?;
         let entries = index["entries"][name].items("");
@@ -279,6 +291,14 @@ fn store(file: &Path, archive: &[u8]) -> std::io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_charts_versions_are_cut_from_an_index() {
+        let versions = "  api:\n  - notes: |\n      a\n\n      b\n  - version: 1.0.0\n";
+        let index =
+            format!("entries:\n  a:\n  - version: 2.0.0\n{versions}  web: []\ngenerated: x\n");
+        assert_eq!(only_chart(&index, "api"), format!("entries:\n{versions}"));
+    }
 
     #[test]
     fn constraints_are_read_as_helm_reads_them() {

@@ -22,25 +22,30 @@ type Read<'a> = &'a mut dyn FnMut(&str) -> Option<Content>;
 impl Pass<'_, '_> {
     pub fn application_set(&mut self, set: &Object) -> Vec<Object> {
         let checkout = self.session.checkout;
-        let all = applications(set, checkout, &mut |path| {
+        let mut all = applications(set, checkout, &mut |path| {
             self.read(path, Form::ArgoApplication).ok()
         });
-        let unresolved = |application: &Object| {
-            let sources = application.argo_sources().iter();
-            application.id.name.contains("{{")
-                || sources
-                    .flat_map(leaves)
-                    .any(|(_, leaf)| leaf.text("").contains("{{"))
+        let generators = leaves(&set.body["spec"]["generators"]);
+        let amended = !set.body.text("/spec/templatePatch").is_empty()
+            || generators
+                .iter()
+                .any(|(route, leaf)| route.has_key("template") && !leaf.text("").is_empty());
+        let is_unresolved = |application: &&mut Object| {
+            let mut settings = application.argo_sources().iter().flat_map(leaves);
+            amended
+                || application.id.name.contains("{{")
+                || settings.any(|(_, leaf)| leaf.text("").contains("{{"))
         };
-        let (unresolved, resolved): (Vec<_>, Vec<_>) = all.into_iter().partition(unresolved);
-        if !unresolved.is_empty() {
-            self.stage.skipped.push(Reason::Unsupported.because(format!(
+        // These cannot be rendered, but an edit that reaches them must still show in the proof.
+        for application in all.iter_mut().filter(is_unresolved) {
+            application.id.kind = "Application template".into();
+            self.stage.skipped = vec![Reason::Unsupported.because(format!(
                 "{} has a generator or a template that only Argo CD can evaluate; \
                  name the folder and the values files with --path and --values",
                 set.id
-            )));
+            ))];
         }
-        resolved
+        all
     }
 }
 

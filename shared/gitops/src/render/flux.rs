@@ -153,11 +153,11 @@ impl Pass<'_, '_> {
         let found = self.lookup(&id).filter(|_| id.kind == "ConfigMap");
         if id.kind == "Secret" {
             self.note(format!(
-                "{id} was not read: the proof was rendered with placeholders for its values"
+                "{id} was not read, so placeholders stand for its values"
             ));
         } else if found.is_none() && !reference.is_true("/optional") {
             self.note(format!(
-                "{id} was not found: the proof was rendered with placeholders for its values"
+                "{id} was not found, so placeholders stand for its values"
             ));
         } else {
             return Some(found.map_or(&Value::Null, |object| &object.body["data"]));

@@ -31,7 +31,7 @@ use self::{chart::Release, pass::Pass};
 use crate::{
     checkout::{Checkout, Content},
     delivery::{GitSource, same_repository},
-    error::{Reason, Result},
+    error::{Reason, Result, listed},
     object::{Deliverer, Object, ObjectId},
     yaml::Route,
 };
@@ -198,8 +198,15 @@ impl Stage {
                     .deliverer
                     .as_ref()
                     .map_or("the root".into(), |by| by.id.to_string());
-                Reason::TargetNotFound
-                    .because(format!("{by} does not render {id} from this checkout"))
+                let kin = self
+                    .objects
+                    .iter()
+                    .filter(|other| other.id.kind == id.kind || other.id.name == id.name);
+                let instead = match listed(kin.map(|other| other.id.to_string())) {
+                    none if none.is_empty() => format!("or any other {}", id.kind),
+                    some => format!("but {some}"),
+                };
+                Reason::TargetNotFound.because(format!("{by} does not render {id}, {instead}"))
             })),
             _ => {
                 let all: Vec<_> = found.iter().map(|object| object.id.to_string()).collect();

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     checkout::{Content, join},
     delivery::GitSource,
-    error::{Reason, Result},
+    error::{Error, Reason, Result},
     object::{Object, ObjectId},
     yaml::{self, YamlError},
 };
@@ -208,11 +208,35 @@ impl<'a, 's> Pass<'a, 's> {
         {
             return Ok(output.clone());
         }
-        let output = self.session.run(&job)?;
+        let output = self
+            .session
+            .run(&job)
+            .map_err(|error| self.explain(error))?;
         if self.purpose == Purpose::Faithful && self.overlay.is_empty() {
             self.session.outputs.insert(job, output.clone());
         }
         Ok(output)
+    }
+
+    /// A renderer often cannot say which file is broken, and never that a Secret was left out.
+    fn explain(&self, error: Error) -> Error {
+        if error.reason() != Some(Reason::RenderFailed) || self.purpose == Purpose::Marking {
+            return error;
+        }
+        let yaml_files = self
+            .stage
+            .files
+            .iter()
+            .filter(|(_, form)| !matches!(form, Form::ChartTemplate | Form::GeneratorInput));
+        let mut broken =
+            yaml_files.filter_map(|(file, _)| self.document(file, &self.peek(file).ok()?).err());
+        broken.next().unwrap_or_else(|| {
+            Reason::RenderFailed.because(
+                [&[error.to_string()], self.stage.notes.as_slice()]
+                    .concat()
+                    .join("; "),
+            )
+        })
     }
 
     /// The objects in a renderer's output.

@@ -1,6 +1,6 @@
 //! A parsed document that remembers where each node was written.
 
-use std::{collections::HashMap, ops::Range, rc::Rc};
+use std::{borrow::Cow, collections::HashMap, ops::Range, rc::Rc};
 
 use granit_parser::{Event, Options, Parser, ScalarStyle, StructureStyle};
 use serde_json::{Map, Value};
@@ -11,6 +11,7 @@ use crate::error::{Error, Reason};
 const MAX_BYTES_FROM_ALIASES: usize = 16 << 20;
 const NODE_BYTES: usize = 16;
 const MAX_DEPTH: usize = 128;
+const MAX_TIGHT_COMMENTS: usize = 32;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum YamlError {
@@ -79,6 +80,28 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Rc<Node>>, YamlError> {
 pub(super) fn parse_part(text: &str, part: Range<usize>) -> Result<Vec<Rc<Node>>, YamlError> {
     let body = text[part.clone()].trim_start_matches('\u{feff}');
     let offset = part.end - body.len();
+    let mut body = Cow::from(body);
+    // The renderers' parser takes a comment with no space before it, as in `"a"# b`. Blanks of the
+    // same length keep every position.
+    for _ in 0..MAX_TIGHT_COMMENTS {
+        let mut failed_at = None;
+        let parsed = parse_at(&body, offset, &mut failed_at);
+        let comment = failed_at.and_then(|at| Some((at, body.get(at..)?.lines().next()?)));
+        let Some((at, line)) = comment.filter(|(_, line)| line.starts_with('#')) else {
+            return parsed;
+        };
+        let length = line.len();
+        body.to_mut()
+            .replace_range(at..at + length, &" ".repeat(length));
+    }
+    parse_at(&body, offset, &mut None)
+}
+
+fn parse_at(
+    body: &str,
+    offset: usize,
+    failed_at: &mut Option<usize>,
+) -> Result<Vec<Rc<Node>>, YamlError> {
     // The renderers' parser descends from libyaml.
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
@@ -87,7 +110,10 @@ pub(super) fn parse_part(text: &str, part: Range<usize>) -> Result<Vec<Rc<Node>>
     let mut anchors: HashMap<usize, Rc<Node>> = HashMap::new();
     let mut from_aliases = 0;
     for event in Parser::new_from_str_with_options(body, options) {
-        let (event, span) = event.map_err(|cause| YamlError::Syntax(cause.to_string()))?;
+        let (event, span) = event.map_err(|cause| {
+            *failed_at = cause.marker().byte_offset();
+            YamlError::Syntax(cause.to_string())
+        })?;
         let span = span.byte_range().unwrap_or_default();
         let span = offset + span.start..offset + span.end;
         let (node, anchor) = match event {

@@ -207,12 +207,36 @@ async fn an_element_of_a_list_generator_is_edited_and_a_template_for_many_is_not
         "- {name: prod, size: 256Mi}",
     );
 
-    let (repo, cluster) = generated(list, &helm("128Mi"), &helm("128Mi"));
+    for generators in [list, "- list: {elements: [{name: prod}]}\n- clusters: {}"] {
+        let (repo, cluster) = generated(generators, &helm("128Mi"), &helm("128Mi"));
+        assert_eq!(
+            refusal(repo.raise_in(&cluster).await, Reason::Shared)
+                .file
+                .unwrap(),
+            "apps/set.yaml"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_generators_file_is_shared_once_another_set_reads_it() {
+    let helm =
+        |size: &str| format!("path: chart\nhelm: {{valuesObject: {{memoryLimits: '{size}'}}}}");
+    let (repo, cluster) = generated(
+        "- git: {files: [{path: 'envs/*.json'}]}",
+        &helm("{{ size }}"),
+        &helm("128Mi"),
+    );
+    let repo = repo.with("envs/prod.json", r#"{"name": "prod", "size": "128Mi"}"#);
     assert_eq!(
-        refusal(repo.raise_in(&cluster).await, Reason::Shared)
-            .file
-            .unwrap(),
-        "apps/set.yaml"
+        added(&repo.raise_in(&cluster).await.unwrap()).0,
+        "envs/prod.json"
+    );
+
+    let other = repo.read("apps/set.yaml").replace("name: all", "name: web");
+    refusal(
+        repo.with("apps/web.yaml", other).raise_in(&cluster).await,
+        Reason::Shared,
     );
 }
 

@@ -263,3 +263,15 @@ async fn a_preset_in_a_library_chart_gives_way_to_explicit_resources() {
         "app: resources: limits: cpu: 1 memory: 256Mi",
     );
 }
+
+#[tokio::test]
+async fn a_values_file_that_does_not_parse_is_named() {
+    let refusal = refusal(
+        repo("a:\n\tb: 1\n").raise(&prod()).await,
+        Reason::RenderFailed,
+    );
+    assert!(
+        refusal.message.starts_with("cannot read prod.yaml"),
+        "{refusal}"
+    );
+}

@@ -324,6 +324,15 @@ async fn a_file_that_does_not_parse_stops_only_the_root_that_reads_it() {
 }
 
 #[tokio::test]
+async fn a_kustomization_that_does_not_parse_still_counts_as_a_reader() {
+    let repo = one_overlay("").with("dev/kustomization.yaml", "resources:\n\t- ../base\n  x: [");
+    assert_eq!(
+        repo.locate(&root("prod")).await.unwrap().also_feeds,
+        ["dev"]
+    );
+}
+
+#[tokio::test]
 async fn a_missing_workload_container_or_limit_is_named() {
     let (repo, prod) = (one_overlay(""), root("prod"));
     let web = Target {

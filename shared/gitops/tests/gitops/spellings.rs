@@ -18,6 +18,7 @@ async fn only_the_values_own_bytes_change() {
     for text in [
         with_limit("'200Mi'  # tuned"),
         with_limit("\"200Mi\""),
+        with_limit("\"200Mi\"# née"),
         with_limit("!!str 200Mi"),
         with_limit(">-\n                200Mi"),
         block.replace('\n', "\r\n"),
