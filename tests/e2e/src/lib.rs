@@ -2,8 +2,10 @@
 
 pub mod fixtures;
 mod host;
+mod requests;
 mod waits;
 mod world;
 
 pub use host::Host;
+pub use requests::{merge_json, raise, why};
 pub use world::{Setup, World, crds};

@@ -65,6 +65,21 @@ impl Default for Setup {
 }
 
 impl Setup {
+    pub fn file_list(&self) -> Vec<(&str, &str)> {
+        self.files
+            .iter()
+            .map(|(path, text)| (path.as_str(), text.as_str()))
+            .collect()
+    }
+
+    /// Without an SREWatch, for scenarios that make their own requests.
+    pub fn unwatched(self) -> Self {
+        Self {
+            watch: false,
+            ..self
+        }
+    }
+
     /// Plain manifests, one file for each (name, manifest).
     pub fn manifests<'a>(
         provider: Provider,
@@ -95,7 +110,7 @@ pub struct World {
     pub stanch: Running,
     pub node: Node,
     flux: Option<Flux>,
-    repository: Option<Box<dyn HostedRepository>>,
+    repository: Option<Arc<dyn HostedRepository>>,
     /// The admin's typed client.
     pub api: Cluster,
     /// The time of Stanch (on the `InProcess` host) and of the stand-ins.
@@ -137,13 +152,14 @@ impl World {
 
     /// Stanch with a repository named `gitops`, Flux, and [`fixtures::POLICY`].
     pub async fn start(setup: Setup) -> Result<Self> {
+        let repository = git_host::create(setup.provider, &setup.file_list()).await?;
+        Self::start_on(setup, repository.into()).await
+    }
+
+    /// [`Self::start`] on a repository of the caller's making.
+    pub async fn start_on(setup: Setup, repository: Arc<dyn HostedRepository>) -> Result<Self> {
         let mut world = Self::empty().await?;
-        let files: Vec<_> = setup
-            .files
-            .iter()
-            .map(|(path, text)| (path.as_str(), text.as_str()))
-            .collect();
-        world.repository = Some(git_host::create(setup.provider, &files).await?);
+        world.repository = Some(repository);
         if setup.keda {
             world.cluster.install_keda_crds().await?;
         }

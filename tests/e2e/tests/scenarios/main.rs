@@ -1,4 +1,20 @@
 //! End-to-end scenarios. They are one binary so that they share clusters and one Gitea.
+#![allow(
+    clippy::unwrap_used,
+    clippy::large_futures,
+    reason = "a test may panic, and runs once"
+)]
 
+mod actions;
+mod api_rules;
+mod configuration;
+mod deliverers;
+mod denials;
+mod git_faults;
 mod incidents;
+mod pull_requests;
+mod sizing;
+mod slots;
 mod story;
+mod verification;
+mod webhook;
