@@ -1,4 +1,4 @@
-# Each Secret is in stanch-system. A channel serves every SREWatch that names no channels.
+# The Secret is in stanch-system. A channel serves every SREWatch that names no channels.
 apiVersion: stanch.dev/v1alpha1
 kind: NotificationChannel
 metadata:
@@ -6,7 +6,7 @@ metadata:
 spec:
   type: Slack
   slack:
-    urlSecretRef: { name: stanch-slack, key: url }
+    urlSecretRef: { name: stanch-notify, key: slack-url }
 ---
 apiVersion: stanch.dev/v1alpha1
 kind: NotificationChannel
@@ -16,7 +16,7 @@ spec:
   type: PagerDuty
   minSeverity: Critical
   pagerDuty:
-    routingKeySecretRef: { name: stanch-pagerduty, key: routing-key }
+    routingKeySecretRef: { name: stanch-notify, key: pagerduty-key }
 ---
 apiVersion: stanch.dev/v1alpha1
 kind: NotificationChannel
@@ -26,8 +26,8 @@ spec:
   type: Webhook
   minSeverity: Low
   webhook:
-    urlSecretRef: { name: stanch-audit, key: url }
-    signingSecretRef: { name: stanch-audit, key: signing-key }
+    urlSecretRef: { name: stanch-notify, key: audit-url }
+    signingSecretRef: { name: stanch-notify, key: audit-signing-key }
 ---
 apiVersion: stanch.dev/v1alpha1
 kind: NotificationChannel
@@ -39,4 +39,4 @@ spec:
   gitIssue:
     provider: GitHub
     url: https://github.com/example/operations
-    tokenSecretRef: { name: stanch-issues }
+    tokenSecretRef: { name: stanch-notify, key: issues-token }

@@ -12,6 +12,8 @@ use stanch_api::{
 };
 use stanch_redact::Redacted;
 
+use crate::remediation::reason::KILLED_AGAIN;
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -155,7 +157,7 @@ fn hypothesized_step(status: &IncidentStatus, by_hand: &str) -> (bool, String) {
 
 /// These ends are followed by a new analysis, which may fall in the same second.
 fn is_superseded_by_advice(request: &RemediationSummary) -> bool {
-    request.phase == Request::Superseded || request.reason.as_deref() == Some("KilledAgain")
+    request.phase == Request::Superseded || request.reason.as_deref() == Some(KILLED_AGAIN)
 }
 
 fn request_step(request: &RemediationSummary) -> (bool, String) {
@@ -163,6 +165,10 @@ fn request_step(request: &RemediationSummary) -> (bool, String) {
     let why = request.message.as_deref().or(request.reason.as_deref());
     let why = why.unwrap_or("no reason was given").trim_end_matches('.');
     match request.phase {
+        Request::Pending | Request::PolicyChecked if request.is_revert => {
+            let step = "The fix made things worse, and its revert has no pull request yet";
+            (true, format!("{step}: {why}."))
+        }
         Request::Pending | Request::PolicyChecked if request.message.is_some() => {
             (false, format!("The {what} has no pull request yet: {why}."))
         }

@@ -59,6 +59,8 @@ fn request_news(request: &RemediationSummary) -> Option<String> {
             format!("reminder/{name}")
         }
         _ if has_pull_request => format!("pull-request/{name}"),
+        // However long its pull request takes, someone must hear that the fix did harm.
+        _ if request.is_revert => format!("revert/{name}"),
         _ => return None,
     })
 }
@@ -69,7 +71,8 @@ pub(super) fn decision(status: &IncidentStatus) -> Option<Decision> {
 
 /// Whether Stanch is about to have more to say.
 fn is_passing(status: &IncidentStatus) -> bool {
-    status.phase == Phase::Investigating || news_of(status) == Phase::Hypothesized.to_string()
+    let news = news_of(status);
+    ["Investigating", "Hypothesized"].contains(&news.as_str()) || news.contains("/revert/")
 }
 
 pub fn entry<'a>(incident: &'a Incident, channel: &str) -> Option<&'a Notification> {

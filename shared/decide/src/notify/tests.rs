@@ -187,6 +187,24 @@ fn a_fix_that_needs_a_person_is_news_even_after_a_confirmed_verdict() {
 }
 
 #[test]
+fn a_fix_that_did_harm_is_news_even_if_its_revert_is_stuck() {
+    let mut office = Office::new("Slack");
+    office.open("High", Found::Proposed);
+    office.report(with_pull_request("AwaitingApproval"));
+    office.wait(60);
+    let mut revert = request("undo", 1, json!({ "phase": "Pending", "reason": "Paused" }));
+    revert.spec.revert_of = Some("fix".into());
+    office.around.requests = vec![request("fix", 1, with_pull_request("Failed")), revert];
+    office.change(0, |_, _| {});
+    office.wait(100);
+    assert!(
+        office.sent[1].incidents[0]
+            .next_step
+            .contains("made things worse")
+    );
+}
+
+#[test]
 fn a_pager_hears_from_high_and_chat_from_medium() {
     for (r#type, at_medium) in [("Slack", 1), ("PagerDuty", 0)] {
         let mut office = Office::new(r#type);

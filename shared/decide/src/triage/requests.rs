@@ -8,10 +8,10 @@ use stanch_api::{
 };
 
 use super::{MAX_ENTRY_BYTES, Step, own_verdict};
+use crate::remediation::reason::KILLED_AGAIN;
 
 /// A plan that keeps going out of date is being fought over, which a person has to settle.
 const MAX_SUPERSEDED: usize = 3;
-const KILLED_AGAIN: &str = "KilledAgain";
 
 /// Why a request's end calls for a new investigation at once.
 pub(super) struct Retry {

@@ -8,7 +8,7 @@ use stanch_api::{
     RemediationPhase, RemediationRequest, SensitiveDataFinding, incident_condition, names,
 };
 use stanch_e2e::{
-    Setup, World,
+    Host, Setup, World,
     fixtures::{self, SHOP},
 };
 use stanch_redact::SecretKind;
@@ -254,6 +254,32 @@ async fn a_silence_withholds_the_fix_and_the_message_and_a_rejection_closes_the_
         ] {
             ensure!(text.contains(line), "no {line} in:\n{text}");
         }
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn under_lambda_a_transition_is_an_embedded_metric_and_a_log_line_that_names_the_incident()
+-> Result<()> {
+    let mut world = World::empty().await?;
+    world.start_stanch(Host::Lambda).await?;
+    open_incident(&world, "minor", "Memory", "Low").await?;
+    let lambda = world.stanch.lambda.as_ref().context("no Lambda host")?;
+    eventually("triage has printed both", || async {
+        let log = lambda.logs().remove("stanch-triage").unwrap_or_default();
+        let lines: Vec<Value> = log.lines().flat_map(serde_json::from_str).collect();
+        let is_metric = |line: &Value| {
+            line["_aws"].is_object()
+                && line["stanch_incident_transitions"] == 1.0
+                && line["phase"] == "Suppressed"
+        };
+        let is_named =
+            |line: &Value| line["reason"] == "Suppressed" && line["span"]["incident"] == "minor";
+        ensure!(
+            lines.iter().any(is_metric) && lines.iter().any(is_named),
+            "{log}"
+        );
         Ok(())
     })
     .await

@@ -157,6 +157,7 @@ async fn eighty_workloads_that_already_fail_at_install_make_one_digest_per_chann
         .apply(&pods.collect::<Vec<_>>().join("\n---\n"))
         .await?;
     world.cluster.apply(fixtures::WATCH).await?;
+    let early = add_channel(&world, "early", "Slack").await?;
     world.start_stanch(Host::InProcess).await?;
     let incidents = eventually("all are diagnosed", || async {
         let mut incidents = world.all::<Incident>().await?;
@@ -169,6 +170,17 @@ async fn eighty_workloads_that_already_fail_at_install_make_one_digest_per_chann
         Ok(incidents)
     })
     .await?;
+
+    // On a slow machine the storm can outlast the wait for it, and then one more digest follows.
+    world.advance_minutes(5);
+    all_sent(&world).await?;
+    let titles: Vec<_> = early
+        .posts()
+        .iter()
+        .map(|post| post.json["text"].to_string())
+        .collect();
+    eprintln!("a channel that saw them arrive got {titles:?}");
+    assert!((1..=7).contains(&titles.len()), "{titles:?}");
 
     let chat = add_channel(&world, "chat", "Slack").await?;
     let pager = add_channel(&world, "pager", "PagerDuty").await?;
@@ -198,16 +210,19 @@ async fn eighty_workloads_that_already_fail_at_install_make_one_digest_per_chann
     // The page ends with the last of its incidents, and not before.
     world
         .cluster
-        .kubectl(&["delete", "notificationchannel", "chat"])
+        .kubectl(&["delete", "notificationchannel", "chat", "early"])
         .await?;
-    for incident in &incidents[2..] {
-        world.api.delete(incident).await?;
-    }
-    for (incident, count) in incidents.iter().zip([1, 2]) {
-        confirm(&world, incident).await?;
-        world
-            .incident(&incident.spec.subject.name, Phase::Resolved)
-            .await?;
+    let (most, last) = incidents.split_at(WORKLOADS - 1);
+    for (batch, still_open, count) in [(most, 1, 1), (last, 0, 2)] {
+        for incident in batch {
+            confirm(&world, incident).await?;
+        }
+        eventually("they are resolved", || async {
+            let all = world.all::<Incident>().await?;
+            ensure!(all.iter().filter(|i| !i.state().phase.is_closed()).count() == still_open);
+            Ok(())
+        })
+        .await?;
         all_sent(&world).await?;
         posts(&world, &pager, count).await?;
     }

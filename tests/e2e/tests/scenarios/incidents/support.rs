@@ -160,6 +160,7 @@ pub async fn responder_runs(world: &World, arguments: &str, status: i32) -> Resu
     command.args(arguments.split(' '));
     let output = process::output(command).await?;
     let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
+    eprintln!("$ stanch {arguments}\n{printed}");
     ensure!(
         output.status.code() == Some(status),
         "stanch {arguments}: {}: {printed}",
