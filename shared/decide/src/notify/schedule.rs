@@ -9,8 +9,10 @@ use stanch_api::{
 
 use super::news::{entry, wants};
 
-/// How long a digest waits for the stragglers of its storm.
-pub(super) const GATHER: SignedDuration = SignedDuration::from_mins(1);
+/// Storms come in gusts, so a digest waits this long after the last of its incidents fell due.
+const LULL: SignedDuration = SignedDuration::from_secs(20);
+/// The longest that a digest waits for its storm to end.
+const GATHER: SignedDuration = SignedDuration::from_mins(1);
 /// A silence can be lifted at any time, and nothing wakes a channel when it is.
 const SILENCE_RECHECK: SignedDuration = SignedDuration::from_mins(2);
 /// Updates to open alerts and issues wake nobody, so they are only paced. GitHub allows 80 writes
@@ -102,7 +104,7 @@ impl<'a> Round<'a> {
         let digest = &channel.spec.digest;
         let recent = channel.state().recent.iter();
         let recent = recent.filter(|sent| sent.0 + digest.interval.0 > now);
-        let gathered = last.min(first + GATHER);
+        let gathered = (last + LULL).min(first + GATHER);
         if owed.len() <= digest.above && recent.count() + owed.len() < 2 * digest.above {
             for (due, incident) in owed {
                 if *due <= now {

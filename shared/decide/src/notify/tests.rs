@@ -232,9 +232,9 @@ fn a_watch_that_names_channels_gets_no_others() {
 fn eighty_workloads_that_fail_together_make_one_digest() {
     for r#type in ["Slack", "PagerDuty"] {
         let mut office = Office::new(r#type);
-        for _ in 0..20 {
+        for gust in 0..20 {
             (0..4).for_each(|_| _ = office.open("High", Found::Escalated));
-            office.wait(2);
+            office.wait(if gust == 12 { 25 } else { 1 });
         }
         office.wait(900);
         assert_eq!(office.titles(), ["[High] 80 incidents"]);
@@ -268,7 +268,7 @@ fn a_steady_stream_of_faults_is_never_a_flood_and_none_is_lost() {
 fn worse_news_does_not_wait_behind_a_digest() {
     let mut office = Office::new("PagerDuty");
     (0..5).for_each(|_| _ = office.open("High", Found::Escalated));
-    office.wait(15);
+    office.wait(35);
     office.open("Critical", Found::Escalated);
     office.wait(15);
     assert!(office.titles()[1].starts_with("[Critical] OOMKilled"));
