@@ -89,18 +89,38 @@ async fn record(context: &Context, faults: &[Fault]) -> Result<(), ClusterError>
     if faults.iter().all(|fault| fault.occurrences.is_empty()) {
         return Ok(());
     }
+    // Counting is guarded by a compare-and-swap, so it may start from a cache. Opening is not.
+    let mut incidents = incidents_for(context, faults, Freshness::Cached).await?;
+    let opens = |fault| {
+        matches!(
+            episode::step(fault, &incidents, context.now()),
+            Step::Open(_)
+        )
+    };
+    if faults.iter().any(opens) {
+        incidents = incidents_for(context, faults, Freshness::Current).await?;
+    }
     for _ in 1..MAX_ATTEMPTS {
-        match try_to_record(context, faults).await {
+        match try_to_record(context, faults, incidents).await {
             Err(ClusterError::Conflict(_)) => {}
             done => return done,
         }
+        incidents = incidents_for(context, faults, Freshness::Current).await?;
     }
-    try_to_record(context, faults).await
+    try_to_record(context, faults, incidents).await
 }
 
-async fn try_to_record(context: &Context, faults: &[Fault]) -> Result<(), ClusterError> {
+enum Freshness {
+    Cached,
+    Current,
+}
+
+async fn try_to_record(
+    context: &Context,
+    faults: &[Fault],
+    mut incidents: Vec<Incident>,
+) -> Result<(), ClusterError> {
     let now = context.now();
-    let mut incidents = incidents_for(context, faults).await?;
     let mut assigned: BTreeMap<usize, Vec<&Fault>> = BTreeMap::new();
     for fault in faults {
         let index = match episode::step(fault, &incidents, now) {
@@ -135,7 +155,11 @@ async fn try_to_record(context: &Context, faults: &[Fault]) -> Result<(), Cluste
     Ok(())
 }
 
-async fn incidents_for(context: &Context, faults: &[Fault]) -> Result<Vec<Incident>, ClusterError> {
+async fn incidents_for(
+    context: &Context,
+    faults: &[Fault],
+    freshness: Freshness,
+) -> Result<Vec<Incident>, ClusterError> {
     let subjects = faults
         .iter()
         .flat_map(|fault| [vec![fault.spec.subject.clone()], fault.blamed_workloads()].concat());
@@ -147,7 +171,12 @@ async fn incidents_for(context: &Context, faults: &[Fault]) -> Result<Vec<Incide
         names::WORKLOAD_LABEL,
         Vec::from_iter(workloads).join(",")
     );
-    let mut incidents: Vec<Incident> = context.cluster.list(None, &selector).await?;
+    let mut incidents: Vec<Incident> = match freshness {
+        Freshness::Cached => {
+            live::list_cached::<Incident, _>(&context.cluster, None, &selector).await?
+        }
+        Freshness::Current => context.cluster.list(None, &selector).await?,
+    };
     // An Incident that someone made in a third namespace must not swallow the real one.
     incidents.retain(|incident| {
         let namespace = incident.metadata.namespace.as_deref();

@@ -3,8 +3,14 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::core::Selector;
-use serde_json::Value;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Resource,
+    api::ListParams,
+    core::{Request, Selector},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
 use stanch_api::{ObjectRef, Signal};
 use stanch_decide::detection::{Snapshot, seen::Seen};
 use stanch_runtime::{Cluster, ClusterError};
@@ -78,21 +84,42 @@ async fn list_pods(cluster: &Cluster, signals: &[Signal], snapshot: &mut Snapsho
         let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else {
             continue;
         };
-        for pod in cluster
-            .list_any(
-                "v1",
-                "Pod",
-                owner.namespace.as_deref(),
-                &selector.to_string(),
-            )
-            .await?
-        {
-            if let Some(pod) = decode(pod, "v1", "Pod") {
-                snapshot.insert(pod);
-            }
+        let (namespace, labels) = (owner.namespace.as_deref(), selector.to_string());
+        // A pod that the cache lacks is read singly afterwards.
+        for pod in list_cached::<Pod, Seen>(cluster, namespace, &labels).await? {
+            snapshot.insert(Seen {
+                api_version: "v1".into(),
+                kind: "Pod".into(),
+                ..pod
+            });
         }
     }
     Ok(())
+}
+
+/// Lists from the API server's cache, which may be a moment behind. With an older etcd, a list that
+/// is up to date decodes every object of the kind, whatever its selector.
+pub async fn list_cached<K, T>(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    labels: &str,
+) -> Result<Vec<T>>
+where
+    K: Resource<DynamicType = ()>,
+    T: DeserializeOwned,
+{
+    #[derive(Deserialize)]
+    struct List {
+        items: Option<Vec<Box<RawValue>>>,
+    }
+    let params = ListParams::default().labels(labels).match_any();
+    let list: List = cluster
+        .send(Request::new(K::url_path(&(), namespace)).list(&params)?)
+        .await?;
+    let items = list.items.into_iter().flatten();
+    Ok(items
+        .filter_map(|item| serde_json::from_str(item.get()).ok())
+        .collect())
 }
 
 fn decode(object: Value, api_version: &str, kind: &str) -> Option<Seen> {
