@@ -557,6 +557,10 @@ spec:
               pullRequest:
                 description: The pull request, once it exists.
                 properties:
+                  conflictSince:
+                    description: Since when the host has reported a merge conflict.
+                    format: date-time
+                    type: string
                   headSHA:
                     description: The commit that Stanch pushed. Any other head stops automation.
                     pattern: ^[0-9a-f]{40}$
@@ -633,8 +637,10 @@ spec:
                     description: How many replicas were available before the change.
                     format: int64
                     type: integer
-                  backlogBefore:
-                    description: The autoscaler's total backlog before the change, in thousandths.
+                  backlogPeak:
+                    description: >-
+                      The autoscaler's highest total backlog around and since the change, in
+                      thousandths.
                     format: int64
                     minimum: 0
                     type: integer

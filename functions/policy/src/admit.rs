@@ -7,12 +7,13 @@ use stanch_api::{
 };
 use stanch_decide::remediation::{
     Target, Why,
-    permission::{self, Denial, Review, Scope},
+    permission::{self, Denial, Scope},
     phases::{self, CARRY_ON, Step},
     plan,
+    review::Review,
     source::Allowed,
 };
-use stanch_remediation::{Setback, advance, read_settings, read_target};
+use stanch_remediation::{Setback, advance, read_settings, read_target, requests_for};
 use stanch_runtime::{ClusterError, Context};
 
 use crate::{
@@ -121,15 +122,9 @@ async fn permit(
     let target = read_target(cluster, &spec.target_ref, spec.action.r#type()).await?;
     let target =
         target.ok_or_else(|| Stop::End(Phase::Superseded, plan::target_replaced(request)))?;
-    let reverted = match &spec.revert_of {
-        Some(name) => {
-            cluster
-                .get(request.metadata.namespace.as_deref(), name)
-                .await?
-        }
-        None => None,
-    };
-    let review = permission::permit(request, &policy, &target, reverted.as_ref(), context.now())?;
+    let mut history = requests_for(cluster, &spec.target_ref).await?;
+    history.retain(|other| other.metadata.uid != request.metadata.uid);
+    let review = permission::permit(request, &policy, &target, &history, context.now())?;
     Ok((policy, target, review))
 }
 

@@ -3,8 +3,8 @@
 use futures::future::join_all;
 use jiff::SignedDuration;
 use stanch_api::{
-    Function, GitRepository, Managed, READY, RemediationPhase, RemediationPolicy,
-    RemediationRequest, RemediationSettings,
+    Function, GitRepository, Managed, READY, RemediationPolicy, RemediationRequest,
+    RemediationSettings, request_condition::PLAN_FRESH,
 };
 use stanch_decide::remediation::{Why, permission};
 use stanch_forge::Access;
@@ -28,15 +28,12 @@ async fn wake_requests(
         let Some(owner) = request.state().owner().filter(|_| affected(&request)) else {
             continue;
         };
-        if owner == Function::Policy && request.state().phase == RemediationPhase::NeedsIntervention
-        {
-            // The refusal at that commit may have been the old settings' doing.
-            let forget = |request: &mut RemediationRequest| {
-                request.state().phase == RemediationPhase::NeedsIntervention
-                    && request.state_mut().checked_commit.take().is_some()
-            };
-            context.update_status(&request, forget).await?;
-        }
+        // A refusal at that commit may have been the old settings' doing.
+        let forget = |request: &mut RemediationRequest| {
+            !request.state().conditions.is_true(PLAN_FRESH)
+                && request.state_mut().checked_commit.take().is_some()
+        };
+        context.update_status(&request, forget).await?;
         context.wake(&request, owner).await?;
     }
     Ok(())

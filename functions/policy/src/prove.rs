@@ -76,6 +76,34 @@ pub struct Head {
     forge: Arc<dyn Forge>,
 }
 
+impl Head {
+    /// Whether edits proven here are those recorded at `base`: the same text, at the places that
+    /// those lines have since moved to. The same text elsewhere in the file is another edit.
+    pub async fn has_same_edits(
+        &self,
+        proven: &[stanch_api::Edit],
+        base: &str,
+        recorded: &[stanch_api::Edit],
+    ) -> Result<bool, Unproven> {
+        for (new, old) in proven.iter().zip(recorded) {
+            if (&new.path, &new.replacement) != (&old.path, &old.replacement) {
+                return Ok(false);
+            }
+            if new != old {
+                let (then, now) = tokio::try_join!(
+                    self.forge.read_file(base, &old.path),
+                    self.forge.read_file(&self.commit, &old.path)
+                )?;
+                let (then, now) = (then.unwrap_or_default(), now.unwrap_or_default());
+                if stanch_gitops::moved_offset(&then, old.start, &now) != Some(new.start) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(proven.len() == recorded.len())
+    }
+}
+
 impl<'a> Source<'a> {
     pub async fn find(
         cluster: &Cluster,
@@ -85,7 +113,7 @@ impl<'a> Source<'a> {
         let delivery = stanch_gitops::trace(&ClusterObjects(cluster), &target.object)
             .await
             .map_err(unproven)?;
-        let url = &delivery.repository_url;
+        let url = &delivery.origin.repository_url;
         let repository = settings
             .spec
             .repositories
@@ -94,7 +122,7 @@ impl<'a> Source<'a> {
         let unlisted = || {
             let message = format!(
                 "{} delivers the target from {url}. Add that repository to the RemediationSettings.",
-                delivery.deliverer
+                delivery.origin.deliverer
             );
             refused("RepositoryNotListed", message)
         };
@@ -106,12 +134,12 @@ impl<'a> Source<'a> {
     }
 
     pub fn delivery_id(&self) -> &str {
-        &self.delivery.settings_id
+        &self.delivery.origin.settings_id
     }
 
     pub async fn head(&self, cluster: &Cluster) -> Result<Head, Unproven> {
         let forge = connect(cluster, self.repository, Access::Read).await?;
-        let tracked = match &self.delivery.branch {
+        let tracked = match &self.delivery.origin.branch {
             Some(branch) => branch.clone(),
             None => forge.default_branch().await?,
         };
@@ -121,7 +149,7 @@ impl<'a> Source<'a> {
             ..
         } = self.repository;
         if tracked != *target_branch {
-            let by = &self.delivery.deliverer;
+            let by = &self.delivery.origin.deliverer;
             let message = format!(
                 "{by} follows {tracked}, but the targetBranch of the repository {name} is {target_branch}. They must be the same branch."
             );
@@ -145,7 +173,16 @@ impl<'a> Source<'a> {
         head: &Head,
         request: &RemediationRequest,
     ) -> Result<ProvenEdit, Unproven> {
-        let archive = head.forge.archive(&head.commit).await?;
+        let archive = match head.forge.archive(&head.commit).await {
+            // Asking again for the same commit would only download the same oversized archive.
+            Err(stanch_forge::Error::Invalid(cause)) => {
+                return Err(Unproven::Unrenderable(Why::new(
+                    "ArchiveUnusable",
+                    cause.as_str(),
+                )));
+            }
+            archive => archive?,
+        };
         let checkout = Checkout::unpack(archive).await.map_err(unproven)?;
         let to = &request.spec.target_ref;
         let target = stanch_gitops::Target {
@@ -186,8 +223,8 @@ impl<'a> Source<'a> {
         }
         Ok(ProvenEdit {
             commit: head.commit.clone(),
-            delivered_by: self.delivery.deliverer.to_string(),
-            delivery_id: self.delivery.settings_id.clone(),
+            delivered_by: self.delivery.origin.deliverer.to_string(),
+            delivery_id: self.delivery.origin.settings_id.clone(),
             proof: summary(&proof),
             edits: proof.edits.into_iter().map(stored).collect(),
         })

@@ -4,9 +4,11 @@
 //! from a file that the plan never touches.
 
 use jiff::SignedDuration;
-use stanch_api::{Function, Managed, RemediationRequest, request_condition::PLAN_FRESH};
-use stanch_decide::remediation::{Why, phases::Step, source::ProvenEdit};
-use stanch_remediation::{advance, read_settings, read_target, stand_down};
+use stanch_api::{
+    ConditionStatus::Unknown, Function, Managed, RemediationRequest, request_condition::PLAN_FRESH,
+};
+use stanch_decide::remediation::{Target, Why, phases::Step, source::ProvenEdit};
+use stanch_remediation::{advance, read_settings, stand_down};
 use stanch_runtime::{ClusterError, Context};
 
 use crate::prove::{Source, Unproven};
@@ -17,51 +19,64 @@ pub async fn look(context: &Context, request: &RemediationRequest) -> Result<(),
     if request.wake_at().get(Function::Policy).is_none() {
         return Ok(());
     }
-    let Some(outcome) = reprove(context, request).await.transpose() else {
+    let mut tried = None;
+    let Some(outcome) = reprove(context, request, &mut tried).await.transpose() else {
         return stand_down(context, request).await;
     };
     let now = context.now();
     let record = |request: &mut RemediationRequest| {
         let step = &mut Step::on(request, now);
+        let was = step
+            .status
+            .conditions
+            .get(PLAN_FRESH)
+            .map(|condition| condition.status);
+        step.status.wake_at.clear(Function::Policy);
         match &outcome {
             Ok(proven) => proven.mark_fresh(step),
             Err(Unproven::Stale(why) | Unproven::Refused(why)) => {
                 _ = step.condition(PLAN_FRESH, false, why)
             }
             Err(Unproven::Unrenderable(why)) => {
-                step.condition(PLAN_FRESH, stanch_api::ConditionStatus::Unknown, why);
-                // `pull-request` asks again at its own pace, and merges nothing meanwhile.
-                return step.status.wake_at.clear(Function::Policy);
+                step.condition(PLAN_FRESH, Unknown, why);
+                (step.status.checked_commit, step.status.checked_delivery) = tried.clone().unzip();
             }
             Err(Unproven::Setback(setback)) => {
-                return step
-                    .status
+                step.condition(PLAN_FRESH, Unknown, &setback.why);
+                step.status
                     .wake_at
                     .set(Function::Policy, now + setback.wait().unwrap_or(RETRY));
+                if was == Some(Unknown) {
+                    return;
+                }
             }
         }
-        step.status.wake_at.clear(Function::Policy);
         step.look_again_at(now);
     };
     advance(context, request, record).await.map(drop)
 }
 
-/// The same edit, proven at the branch's head. `None` if an input is gone, which `pull-request` sees itself.
+/// The same edit, proven at the branch's head, which is noted in `tried` with the delivery's id.
+/// `None` if an input is gone, which `pull-request` sees for itself.
 async fn reprove(
     context: &Context,
     request: &RemediationRequest,
+    tried: &mut Option<(String, String)>,
 ) -> Result<Option<ProvenEdit>, Unproven> {
-    let (cluster, spec) = (&context.cluster, &request.spec);
-    let inputs = tokio::try_join!(
-        read_settings(cluster),
-        read_target(cluster, &spec.target_ref, spec.action.r#type())
-    )?;
-    let (Some(settings), Some(target)) = inputs else {
+    let (cluster, spec, status) = (&context.cluster, &request.spec, request.state());
+    let (settings, object) =
+        tokio::try_join!(read_settings(cluster), cluster.resolve(&spec.target_ref))?;
+    let (Some(settings), Some(object), Some(planned)) = (settings, object, &status.source) else {
         return Ok(None);
     };
-    let source = Source::find(cluster, &settings, &target).await?;
-    let proven = source.prove(&source.head(cluster).await?, request).await?;
-    if proven.is_same_as(&request.state().edits) {
+    let source = Source::find(cluster, &settings, &Target::bare(object)).await?;
+    let head = source.head(cluster).await?;
+    *tried = Some((head.commit.clone(), source.delivery_id().to_owned()));
+    let proven = source.prove(&head, request).await?;
+    if head
+        .has_same_edits(&proven.edits, &planned.base_commit, &status.edits)
+        .await?
+    {
         return Ok(Some(proven));
     }
     let message = format!("At {} the change needs a different edit.", proven.commit);

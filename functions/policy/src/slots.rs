@@ -30,6 +30,7 @@ pub async fn ledger(
     Ok(Ledger {
         settings,
         claimants,
+        now: context.now(),
     })
 }
 
@@ -48,7 +49,7 @@ pub async fn claim(
         }
         match context
             .cluster
-            .swap_status(&ledger.settled(Some(request), context.now()))
+            .swap_status(&ledger.settled(Some(request)))
             .await
         {
             Err(ClusterError::Conflict(_)) => {}
@@ -67,7 +68,7 @@ pub async fn hand_on(context: &Context) -> Result<(), ClusterError> {
             break;
         };
         let ledger = ledger(context, settings).await?;
-        let settled = ledger.settled(None, context.now());
+        let settled = ledger.settled(None);
         if settled.state() != ledger.settings.state() {
             match context.cluster.swap_status(&settled).await {
                 Err(ClusterError::Conflict(_)) => continue,

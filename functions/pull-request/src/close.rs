@@ -84,9 +84,27 @@ impl Session<'_> {
                 &self.guard,
             )
             .await?;
-        match self.delete_branch(pull).await {
-            Err(stanch_forge::Error::Refused(_)) => Ok(()),
-            deleted => deleted,
+        self.delete_branch(pull).await
+    }
+
+    /// Deletes the branch, unless it holds a person's work.
+    pub async fn delete_branch(&self, pull: &PullRequest) -> stanch_forge::Result<()> {
+        if self.has_foreign_commits(pull) {
+            Ok(())
+        } else {
+            self.delete_branch_at(&pull.head_commit).await
+        }
+    }
+
+    async fn delete_branch_at(&self, head: &str) -> stanch_forge::Result<()> {
+        match self
+            .forge
+            .delete_branch(&self.request.branch(), head, &self.guard)
+            .await
+        {
+            // A repository may forbid deleting branches.
+            Ok(_) | Err(stanch_forge::Error::Refused(_)) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 
@@ -97,9 +115,7 @@ impl Session<'_> {
             && let Ok(planned) = self.planned_commit().await?
             && (head == planned.base_commit || self.forge.is_own_commit(&head, &planned).await?)
         {
-            self.forge
-                .delete_branch(&branch, &head, &self.guard)
-                .await?;
+            self.delete_branch_at(&head).await?;
         }
         Ok(())
     }

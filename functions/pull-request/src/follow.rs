@@ -4,23 +4,22 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use stanch_api::{
     Function, Managed, RemediationPhase as Phase,
-    request_condition::{APPROVED, PLAN_FRESH},
+    request_condition::{APPROVED, PLAN_FRESH, PULL_REQUEST_OPENED},
 };
 use stanch_decide::remediation::{
     Why, description,
-    follow::Ending,
+    follow::{CLOSING, Ending},
     phases::{REMIND_AFTER, Step, poll_interval, time_in_phase},
     reason,
 };
-use stanch_forge::{MergeOutcome, Mergeable, PullRequest, Review, Thread};
+use stanch_forge::{Mergeable, PullRequest, Review, Thread};
 use stanch_remediation::Setback;
 
 use crate::session::Session;
 
 /// With a webhook, polling only covers a call that was lost.
 const POLL_WITH_WEBHOOK: SignedDuration = SignedDuration::from_mins(1);
-/// How long a host may be unable to either merge or queue before a person is asked.
-const AUTO_MERGE_PATIENCE: SignedDuration = SignedDuration::from_mins(30);
+const LASTING_CONFLICT: SignedDuration = SignedDuration::from_mins(1);
 
 fn approval(review: &Review) -> Why {
     if !review.changes_requested_by.is_empty() {
@@ -54,7 +53,7 @@ impl Session<'_> {
             || pull.base_branch != self.source.target_branch
     }
 
-    async fn wait_in(
+    pub async fn wait_in(
         &mut self,
         phase: Phase,
         why: &Why,
@@ -81,23 +80,10 @@ impl Session<'_> {
         .await
     }
 
-    fn may_auto_merge(&self) -> bool {
-        let status = self.request.state();
-        status.effective_approval_required == Some(false)
-            && matches!(status.phase, Phase::PRCreated | Phase::AutoMergeQueued)
-    }
-
     /// The first step for a pull request that was opened just now, and so has no reviews to read.
-    pub async fn hand_to_reviewers(&mut self, pull: &PullRequest) -> Result<(), Setback> {
+    pub async fn hand_to_reviewers(&mut self) -> Result<(), Setback> {
         if self.may_auto_merge() {
-            // The next look reads the pull request afresh, as a merge requires.
-            let why = Why::new(
-                "Opened",
-                format!("The pull request {} may merge unreviewed.", pull.url),
-            );
-            return self
-                .write(|step| _ = step.explain(&why).look_again_in(SignedDuration::ZERO))
-                .await;
+            return self.let_checks_start().await;
         }
         self.await_review(&Review::default()).await
     }
@@ -107,7 +93,15 @@ impl Session<'_> {
         {
             return self.step_back(pull).await;
         }
-        if pull.mergeable == Mergeable::Conflict && self.is_lasting_conflict().await? {
+        if self.request.state().conditions.reason(PULL_REQUEST_OPENED) == Some(CLOSING) {
+            let why = Why::new(
+                "Opened",
+                "The cause for closing it has passed, and the pull request stays open.",
+            );
+            self.write(|step| _ = step.condition(PULL_REQUEST_OPENED, true, &why))
+                .await?;
+        }
+        if self.has_lasting_conflict(pull).await? {
             let why = Why::new(
                 "MergeConflict",
                 format!("The edit now conflicts with {}.", pull.base_branch),
@@ -124,97 +118,38 @@ impl Session<'_> {
         }
         let is_proven = self.is_proven_at_head().await?;
         let review = self.forge.review(pull).await?;
-        if self.may_auto_merge() {
-            if review.changes_requested_by.is_empty() {
-                return self.auto_merge(pull, is_proven).await;
-            }
+        if !self.may_auto_merge() {
+            self.await_review(&review).await?;
+        } else if review.changes_requested_by.is_empty() {
+            self.auto_merge(pull, is_proven).await?;
+        } else {
             self.stop_auto_merge(pull).await?;
+            self.await_review(&review).await?;
         }
-        self.await_review(&review).await?;
         self.remind(pull).await
     }
 
-    /// A branch cannot conflict with the commit that it was made from, whatever a host says while
-    /// it is still checking.
-    async fn is_lasting_conflict(&self) -> Result<bool, Setback> {
-        Ok(self
-            .forge
-            .branch_head(&self.source.target_branch)
-            .await?
-            .is_some_and(|head| head != self.source.base_commit))
-    }
-
-    async fn stop_auto_merge(&self, pull: &PullRequest) -> stanch_forge::Result<()> {
-        if self.forge.auto_merge_enabled(pull).await? {
-            self.forge.disable_auto_merge(pull, &self.guard).await?;
+    /// Gitea reports a conflict while it is still checking, so one report is not enough.
+    async fn has_lasting_conflict(&mut self, pull: &PullRequest) -> Result<bool, Setback> {
+        let now = self.context.now();
+        let recorded = self
+            .request
+            .state()
+            .pull_request
+            .as_ref()
+            .and_then(|ours| ours.conflict_since.clone());
+        let since =
+            (pull.mergeable == Mergeable::Conflict).then(|| recorded.clone().unwrap_or(Time(now)));
+        if since != recorded {
+            self.write(|step| {
+                step.status
+                    .pull_request
+                    .iter_mut()
+                    .for_each(|ours| ours.conflict_since.clone_from(&since))
+            })
+            .await?;
         }
-        Ok(())
-    }
-
-    async fn auto_merge(&mut self, pull: &PullRequest, is_proven: bool) -> Result<(), Setback> {
-        let status = self.request.state();
-        let is_queued = status.phase == Phase::AutoMergeQueued;
-        let has_waited = time_in_phase(status, self.context.now()) > AUTO_MERGE_PATIENCE;
-        let outcome = if is_queued {
-            // Only a person or the host turns it off, and neither is to be overruled.
-            let is_on = self.forge.auto_merge_enabled(pull).await?;
-            if is_on {
-                Ok(MergeOutcome::Queued)
-            } else {
-                Err("Auto-merge was turned off.".to_owned())
-            }
-        } else if is_proven {
-            match self
-                .forge
-                .merge_or_queue(pull, &pull.head_commit, &self.guard)
-                .await
-            {
-                Err(stanch_forge::Error::Refused(cause)) => Err(format!(
-                    "The repository does not allow an unreviewed merge: {cause}."
-                )),
-                outcome => Ok(outcome?),
-            }
-        } else {
-            Ok(MergeOutcome::NotYet)
-        };
-        let unreviewed = Why::new(
-            "NotRequired",
-            "The policy lets a built-in rule's change merge unreviewed.",
-        );
-        let waive = |step: &mut Step| _ = step.condition(APPROVED, true, &unreviewed);
-        let to_a_person = match outcome {
-            Ok(MergeOutcome::Merged) => {
-                self.write(waive).await?;
-                let merged = self.forge.pull_request(pull.number).await?;
-                return self.merged(&merged).await;
-            }
-            Ok(MergeOutcome::Queued) => {
-                let why = Why::new(
-                    "AutoMergeEnabled",
-                    "The host merges the pull request once the repository's rules are met.",
-                );
-                return self.wait_in(Phase::AutoMergeQueued, &why, waive).await;
-            }
-            Ok(MergeOutcome::NotYet) if !has_waited => {
-                let why = Why::new(
-                    "NotMergeableYet",
-                    "The pull request cannot be merged or queued yet.",
-                );
-                return self.wait_in(Phase::PRCreated, &why, |_| {}).await;
-            }
-            Ok(MergeOutcome::NotYet) => {
-                "The pull request could not be merged or queued.".to_owned()
-            }
-            Err(cause) => cause,
-        };
-        let why = Why::new(
-            "AutoMergeUnavailable",
-            format!("{to_a_person} It waits for a person."),
-        );
-        self.wait_in(Phase::AwaitingApproval, &why, |step| {
-            _ = step.condition(APPROVED, false, &why)
-        })
-        .await
+        Ok(since.is_some_and(|since| now.duration_since(since.0) >= LASTING_CONFLICT))
     }
 
     async fn remind(&mut self, pull: &PullRequest) -> Result<(), Setback> {
@@ -314,16 +249,6 @@ impl Session<'_> {
         .await?;
         if let Err(error) = self.delete_branch(pull).await {
             tracing::info!(%error, "the merged branch stays");
-        }
-        Ok(())
-    }
-
-    /// Deletes the branch, unless it holds a person's work.
-    pub async fn delete_branch(&self, pull: &PullRequest) -> stanch_forge::Result<()> {
-        if !self.has_foreign_commits(pull) {
-            self.forge
-                .delete_branch(&self.request.branch(), &pull.head_commit, &self.guard)
-                .await?;
         }
         Ok(())
     }

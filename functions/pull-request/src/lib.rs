@@ -3,6 +3,7 @@
 //! Every look starts from what the Git host shows, not from what the status remembers, so a crash or
 //! a lost reply at any point is made good by the next one.
 
+mod auto_merge;
 mod close;
 mod finalizer;
 mod follow;

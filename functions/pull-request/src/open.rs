@@ -7,10 +7,10 @@ use stanch_api::{
     request_condition::{PLAN_FRESH, PULL_REQUEST_OPENED},
 };
 use stanch_decide::remediation::{Why, description, follow::Ending, phases::CARRY_ON};
-use stanch_forge::{FileChange, NewCommit, NewPullRequest, PullRequest};
+use stanch_forge::{Error, FileChange, NewCommit, NewPullRequest, PullRequest};
 use stanch_remediation::Setback;
 
-use crate::{close, finalizer, session::Session};
+use crate::{finalizer, session::Session};
 
 impl Session<'_> {
     /// The commit that the plan stands for, or why the recorded edits do not fit the host's files.
@@ -72,10 +72,8 @@ impl Session<'_> {
         };
         finalizer::add(self.context, self.request).await?;
         let head = match self.forge.commit_to_new_branch(&commit, &self.guard).await {
-            Err(stanch_forge::Error::Conflict(cause)) => {
-                return self.fail(Why::new("BranchTaken", cause.as_str())).await;
-            }
-            committed => committed?,
+            Ok(head) => head,
+            Err(error) => return self.fail_or_wait(error).await,
         };
         let (namespace, of) = (
             self.request.metadata.namespace.as_deref(),
@@ -89,9 +87,12 @@ impl Session<'_> {
             title: description::title(self.request),
             body: description::body(self.request, incident.as_ref()),
         };
-        let pull = self.forge.open_pull_request(&new, &self.guard).await?;
+        let pull = match self.forge.open_pull_request(&new, &self.guard).await {
+            Ok(pull) => pull,
+            Err(error) => return self.fail_or_wait(error).await,
+        };
         self.record_opened(&pull, head).await?;
-        self.hand_to_reviewers(&pull).await
+        self.hand_to_reviewers().await
     }
 
     /// Takes up a pull request that an earlier attempt opened and did not record.
@@ -121,6 +122,7 @@ impl Session<'_> {
             head_sha,
             merge_commit: None,
             reminded_at: None,
+            conflict_since: None,
         };
         self.write(|step| {
             step.status.pull_request = Some(opened.clone());
@@ -131,11 +133,25 @@ impl Session<'_> {
         .await
     }
 
+    /// A host that has understood and said no will say it again, and a person has to be told.
+    async fn fail_or_wait(&mut self, error: Error) -> Result<(), Setback> {
+        match error {
+            Error::Conflict(cause) => self.fail(Why::new("BranchTaken", cause.as_str())).await,
+            Error::Refused(_) | Error::Invalid(_) => {
+                self.fail(Why::new(error.reason(), error.to_string())).await
+            }
+            _ => Err(error.into()),
+        }
+    }
+
     async fn fail(&mut self, why: Why) -> Result<(), Setback> {
-        let ending = Ending {
-            phase: Phase::Failed,
-            why,
-        };
-        self.write(|step| close::record(step, &ending)).await
+        self.close(
+            None,
+            &Ending {
+                phase: Phase::Failed,
+                why,
+            },
+        )
+        .await
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stanch_api::{
     Function, GitRepository, Managed, RemediationPolicy, RemediationRequest, RemediationSettings,
-    ResolvedSource,
+    ResolvedSource, request_condition::PLAN_FRESH,
 };
 use stanch_decide::remediation::{
     Target, Why,
@@ -62,10 +62,11 @@ impl Session<'_> {
     pub async fn is_proven_at_head(&mut self) -> Result<bool, Setback> {
         let head = self.forge.branch_head(&self.source.target_branch).await?;
         let status = self.request.state();
-        let is_proven = head.is_some()
+        let was_tried = head.is_some()
             && head == status.checked_commit
             && self.delivery_id == status.checked_delivery;
-        if !is_proven && self.request.wake_at().get(Function::Policy).is_none() {
+        let is_proven = was_tried && status.conditions.is_true(PLAN_FRESH);
+        if !was_tried && self.request.wake_at().get(Function::Policy).is_none() {
             self.write(|step| step.status.wake_at.set(Function::Policy, step.now))
                 .await?;
         }
@@ -179,7 +180,7 @@ async fn current_inputs(
         ))
     };
     Ok(
-        match stanch_gitops::trace(&ClusterObjects(cluster), &target.object).await {
+        match stanch_gitops::origin(&ClusterObjects(cluster), &target.object).await {
             Ok(delivery) => {
                 let is_same = same_repository(&delivery.repository_url, &recorded.url)
                     && delivery
@@ -197,7 +198,8 @@ async fn current_inputs(
                 }
             }
             Err(stanch_gitops::Error::Refused(refusal)) => moved(refusal.message),
-            Err(error) => return Err(error.into()),
+            // Unknown, so nothing merges; but a merge or a cancellation must still be seen.
+            Err(stanch_gitops::Error::Transient(_)) => Ok(None),
         },
     )
 }

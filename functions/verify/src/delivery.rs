@@ -60,10 +60,7 @@ pub async fn read(
     // Until the value is live, the host's answer would only change the wording of a final message.
     if revision.is_none() && (is_live || is_overdue(status, context.now())) {
         let forge = forge(context, request, Access::Read).await?;
-        for commit in candidates
-            .into_iter()
-            .filter(|commit| Some(*commit) != status.checked_commit.as_ref())
-        {
+        for commit in candidates {
             if forge.is_ancestor(merge, commit).await? {
                 revision = Some(commit);
                 break;

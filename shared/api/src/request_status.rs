@@ -138,6 +138,18 @@ pub struct RemediationRequestStatus {
 }
 
 impl RemediationRequestStatus {
+    pub fn is_merged(&self) -> bool {
+        self.pull_request
+            .as_ref()
+            .is_some_and(|pull| pull.merge_commit.is_some())
+    }
+
+    pub fn made_things_worse(&self) -> bool {
+        self.verification
+            .as_ref()
+            .is_some_and(|seen| seen.worse == Some(true))
+    }
+
     pub fn owner(&self) -> Option<Function> {
         self.phase.owner(self.pull_request.is_some())
     }
@@ -235,6 +247,8 @@ pub struct PullRequestStatus {
     pub merge_commit: Option<String>,
     /// When the one reminder to review was posted.
     pub reminded_at: Option<Time>,
+    /// Since when the host has reported a merge conflict.
+    pub conflict_since: Option<Time>,
 }
 
 #[skip_serializing_none]
@@ -243,8 +257,8 @@ pub struct PullRequestStatus {
 pub struct VerificationStatus {
     /// How many replicas were available before the change.
     pub available_before: Option<i32>,
-    /// The autoscaler's total backlog before the change, in thousandths.
-    pub backlog_before: Option<u64>,
+    /// The autoscaler's highest total backlog around and since the change, in thousandths.
+    pub backlog_peak: Option<u64>,
     /// Since when all checks have held.
     pub stable_since: Option<Time>,
     /// How many containers of the changed pods had restarted at the last look.

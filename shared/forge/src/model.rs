@@ -76,7 +76,7 @@ pub enum Mergeable {
     Conflict,
     /// The repository's rules are not met yet.
     Blocked,
-    /// A check that no rule requires is running or has failed.
+    /// A check that no rule requires is running or has failed, or the branch must be updated first.
     Unchecked,
     /// Nothing is known to stand in the way.
     Ready,

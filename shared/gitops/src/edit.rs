@@ -59,6 +59,27 @@ pub fn apply_edits<'a>(
     Ok(edited)
 }
 
+/// Where an offset of `old` lies in `new`, or `None` if its line was changed or removed.
+pub fn moved_offset(old: &[u8], offset: usize, new: &[u8]) -> Option<usize> {
+    if offset == old.len() {
+        return Some(new.len());
+    }
+    let [old_lines, new_lines] = [old, new].map(|text| {
+        text.split_inclusive(|&byte| byte == b'\n')
+            .collect::<Vec<_>>()
+    });
+    let length = |lines: &[&[u8]]| lines.iter().map(|line| line.len()).sum::<usize>();
+    let (mut old_at, mut new_at) = (0, 0);
+    for op in similar::capture_diff_slices(similar::Algorithm::Myers, &old_lines, &new_lines) {
+        let old_end = old_at + length(&old_lines[op.old_range()]);
+        if offset < old_end {
+            return (op.tag() == DiffTag::Equal).then(|| new_at + offset - old_at);
+        }
+        (old_at, new_at) = (old_end, new_at + length(&new_lines[op.new_range()]));
+    }
+    None
+}
+
 /// The edits that turn `old` into `new`, and the same as a diff that `git apply` takes.
 pub(crate) fn describe(path: &str, old: Option<&str>, new: &str) -> (Vec<Edit>, String) {
     let blob = old.map(|old| blob_id(old.as_bytes()));

@@ -20,8 +20,10 @@ mod yaml;
 
 pub use change::{Change, Field, Target};
 pub use checkout::Checkout;
-pub use delivery::{Delivery, LookupError, Objects, Progress, progress, same_repository, trace};
-pub use edit::{Edit, EditError, apply_edits, blob_id};
+pub use delivery::{
+    Delivery, LookupError, Objects, Origin, Progress, origin, progress, same_repository, trace,
+};
+pub use edit::{Edit, EditError, apply_edits, blob_id, moved_offset};
 pub use error::{Error, Reason, Refusal};
 pub use object::ObjectId;
 pub use options::{Limits, Options};

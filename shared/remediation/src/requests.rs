@@ -1,7 +1,10 @@
 //! Reading requests and writing their progress.
 
 use kube::api::ListParams;
-use stanch_api::{EventType, Look, Managed, RemediationPhase as Phase, RemediationRequest};
+use stanch_api::{
+    EventType, Look, Managed, ObjectRef, RemediationPhase as Phase, RemediationRequest,
+};
+use stanch_decide::remediation::claims::same_target;
 use stanch_runtime::{Cluster, ClusterError, Context};
 
 pub async fn read_request(
@@ -23,6 +26,17 @@ pub async fn open_requests(cluster: &Cluster) -> Result<Vec<RemediationRequest>,
     cluster
         .list_with(None, ListParams::default().fields(&unfinished))
         .await
+}
+
+/// Every request for a target, from any namespace and incident.
+pub async fn requests_for(
+    cluster: &Cluster,
+    target: &ObjectRef,
+) -> Result<Vec<RemediationRequest>, ClusterError> {
+    let by_name = ListParams::default().fields(&format!("spec.targetRef.name={}", target.name));
+    let mut requests: Vec<RemediationRequest> = cluster.list_with(None, by_name).await?;
+    requests.retain(|request| same_target(&request.spec.target_ref, target));
+    Ok(requests)
 }
 
 /// Writes what was decided about `seen`, unless another look has moved it to a different phase.

@@ -140,6 +140,13 @@ impl World {
         Ok(())
     }
 
+    /// Skips the time that a pull request gets for CI to start, before it is merged unreviewed.
+    pub async fn lets_checks_start(&self, target: &str) -> Result<RemediationRequest> {
+        let request = self.request_because(target, "AwaitingChecks").await?;
+        self.skip_to_next_look(&request).await?;
+        Ok(request)
+    }
+
     /// Waits until the checks of the target's request hold, lets a `stableFor` of 1m pass, and expects success.
     pub async fn succeeds(&self, target: &str) -> Result<RemediationRequest> {
         self.request_because(target, "Holding").await?;

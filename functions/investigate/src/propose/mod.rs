@@ -10,7 +10,7 @@ use stanch_decide::{
     propose::{Capacity, Choice, MemoryFacts, Remedy, Situation},
     remediation::{Target, bounds::same_change, claims::same_target},
 };
-use stanch_remediation::{ClusterObjects, read_target};
+use stanch_remediation::{ClusterObjects, read_target, requests_for};
 use stanch_runtime::{Cluster, ClusterError, Context};
 
 /// Runs the rule for the incident, or checks a model's pick. `None` if the cluster does not bear it out.
@@ -29,7 +29,7 @@ pub async fn remedy(
     };
     let (policies, requests, incidents, memory, delivery_delay) = tokio::try_join!(
         async { anyhow::Ok(cluster.list::<RemediationPolicy>(None, "").await?) },
-        requests_for_subject(cluster, incident),
+        async { Ok(requests_for(cluster, &incident.spec.subject).await?) },
         incidents_of_subject(cluster, incident, action),
         memory_facts(cluster, incident, &target, action),
         delivery_delay(cluster, &target),
@@ -55,7 +55,7 @@ pub async fn file(
     incident: &Incident,
     spec: RemediationRequestSpec,
 ) -> anyhow::Result<String> {
-    let earlier = requests_for_subject(&context.cluster, incident).await?;
+    let earlier = requests_for(&context.cluster, &incident.spec.subject).await?;
     let open = earlier.iter().find(|request| {
         request.spec.incident_ref == spec.incident_ref
             && !request.state().phase.is_terminal()
@@ -81,19 +81,6 @@ pub async fn file(
         Ok(_) | Err(ClusterError::Conflict(_)) => Ok(name),
         Err(error) => Err(error.into()),
     }
-}
-
-async fn requests_for_subject(
-    cluster: &Cluster,
-    incident: &Incident,
-) -> anyhow::Result<Vec<RemediationRequest>> {
-    let by_name = ListParams::default().fields(&format!(
-        "spec.targetRef.name={}",
-        incident.spec.subject.name
-    ));
-    Ok(cluster
-        .list_with(incident.metadata.namespace.as_deref(), by_name)
-        .await?)
 }
 
 async fn incidents_of_subject(

@@ -220,11 +220,7 @@ fn merged_raises(situation: &Situation, container: &str) -> usize {
         let action = &request.spec.action;
         matches!(action, Action::SetContainerMemoryLimit(memory) if memory.container == container)
             && numbers(action).is_some_and(|(previous, desired)| desired > previous)
-            && request
-                .state()
-                .pull_request
-                .as_ref()
-                .is_some_and(|pull_request| pull_request.merge_commit.is_some())
+            && request.state().is_merged()
     });
     raises.count()
 }

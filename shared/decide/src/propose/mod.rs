@@ -23,12 +23,10 @@ use crate::remediation::{
     bounds::{Bounds, Unit, same_change},
     claims::same_target,
     permission::{Scope, selects},
-    phases::time_in_phase,
+    phases::is_recent,
     reason,
 };
 
-/// How long a raise counts towards a suspected leak, and how long a rejection stands.
-const MEMORY: SignedDuration = SignedDuration::from_hours(7 * 24);
 const ROLLOUT_TIME_PER_REPLICA: SignedDuration = SignedDuration::from_secs(30);
 
 /// Who picks the action.
@@ -181,9 +179,8 @@ impl Situation<'_> {
     /// This target's requests that are open or ended within the week.
     fn recent_requests(&self) -> impl Iterator<Item = &RemediationRequest> {
         self.requests.iter().filter(|request| {
-            let status = request.state();
             same_target(&request.spec.target_ref, &self.incident.spec.subject)
-                && (!status.phase.is_terminal() || time_in_phase(status, self.now) < MEMORY)
+                && is_recent(request.state(), self.now)
         })
     }
 
@@ -204,11 +201,7 @@ impl Situation<'_> {
                 {
                     "found that Git does not hold the live value: check why the cluster lags behind Git"
                 }
-                _ if status
-                    .verification
-                    .as_ref()
-                    .is_some_and(|seen| seen.worse == Some(true)) =>
-                {
+                _ if status.made_things_worse() => {
                     "made things worse, so Stanch does not propose it again for 7 days"
                 }
                 (phase, _) if !phase.is_terminal() && !is_ours => "is still open: follow that one",

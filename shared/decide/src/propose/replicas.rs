@@ -17,10 +17,9 @@ pub(super) fn diagnose(
     let autoscaler = situation.target.autoscaler.as_ref()?;
     let (max, current) = (autoscaler.max_replicas(), autoscaler.current_replicas());
     let backlog = autoscaler.backlog().filter(|&backlog| backlog > 0);
-    let is_held = autoscaler.is_limited_by_max()
-        && current >= max
-        && (backlog.is_some() || !autoscaler.is_keda());
-    if !is_held || autoscaler.is_keda() != (action == ActionType::AdjustKedaMaxReplicas) {
+    if !autoscaler.is_held_at_max()
+        || autoscaler.is_keda() != (action == ActionType::AdjustKedaMaxReplicas)
+    {
         return None;
     }
     let subject = &situation.incident.spec.subject;

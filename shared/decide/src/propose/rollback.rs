@@ -1,7 +1,7 @@
 //! The rule for a rollout that fails and changed nothing but one image.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{ContainerStatus, PodSpec};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodSpec};
 use kube::ResourceExt;
 use stanch_api::{
     Action, DEFAULT_MAX_ROLLOUT_AGE, Duration, Managed, PolicyAction, RollbackImage, SignalClass,
@@ -15,6 +15,10 @@ use crate::{
 
 /// Trouble that starts later than this after a finished rollout probably has another cause.
 const BLAME_WINDOW: SignedDuration = SignedDuration::from_mins(30);
+
+/// Without a readiness probe, a crashing container is ready for the moments in which it runs. This
+/// covers the kubelet's longest back-off and such a moment.
+const CRASH_CYCLE: SignedDuration = SignedDuration::from_mins(6);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoRollback {
@@ -37,24 +41,23 @@ pub struct Rollback<'a> {
     symptom: String,
 }
 
-fn failure(status: &ContainerStatus) -> Option<String> {
-    let last_end = [&status.state, &status.last_state]
-        .into_iter()
-        .flatten()
-        .find_map(|state| state.terminated.as_ref());
-    match workload::waiting_reason(status) {
-        Some(reason @ ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName")) => {
-            Some(format!("its image cannot be pulled ({reason})"))
-        }
-        // An OOM kill is the memory rule's to answer.
-        _ if status.ready
-            || status.restart_count == 0
-            || workload::oom_killed_at(status).is_some() =>
-        {
-            None
-        }
-        _ => last_end.map(|end| format!("it keeps exiting with code {}", end.exit_code)),
+fn failure(status: &ContainerStatus, now: Timestamp) -> Option<String> {
+    if let Some(reason @ ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName")) =
+        workload::waiting_reason(status)
+    {
+        return Some(format!("its image cannot be pulled ({reason})"));
     }
+    let mut ends = [&status.state, &status.last_state].into_iter().flatten();
+    let end = ends.find_map(|state| state.terminated.as_ref())?;
+    let ended_just_now = end
+        .finished_at
+        .as_ref()
+        .is_some_and(|at| now.duration_since(at.0) < CRASH_CYCLE);
+    // An OOM kill is the memory rule's to answer.
+    let is_crashing = status.restart_count > 0
+        && (!status.ready || ended_just_now)
+        && workload::oom_killed_at(status).is_none();
+    is_crashing.then(|| format!("it keeps exiting with code {}", end.exit_code))
 }
 
 /// The pod spec with another image in one container. Labels and annotations are not compared, as
@@ -100,12 +103,17 @@ pub fn rollback_for<'a>(
         .ok_or(NoRollback::NoEarlierRevision)?;
     let (current, healthy) =
         last_healthy(workload, &target.revisions).ok_or(NoRollback::NoEarlierRevision)?;
-    let symptom = current.pods(workload).find_map(|pod| {
+    let failure_in = |pod: &Pod| {
         let status = workload::container_statuses(pod).find(|status| status.name == container)?;
-        Some(format!("pod {}: {}", pod.name_any(), failure(status)?))
-    });
-    let symptom = symptom
-        .filter(|_| !current.has_ready_pod(workload))
+        Some(format!("pod {}: {}", pod.name_any(), failure(status, now)?))
+    };
+    let one_works = current
+        .pods(workload)
+        .any(|pod| workload::is_ready(pod) && failure_in(pod).is_none());
+    let symptom = current
+        .pods(workload)
+        .find_map(failure_in)
+        .filter(|_| !one_works)
         .ok_or(NoRollback::NotFailing)?;
     let image = |revision: &Revision| {
         workload::container(revision.template.spec.as_ref(), container)?
@@ -184,7 +192,7 @@ pub(super) fn diagnose(situation: &Situation, allowed: Option<&PolicyAction>) ->
         ),
         evidence: vec![
             rollback.symptom.clone(),
-            format!("no pod of revision {new} is ready"),
+            format!("no pod of revision {new} stays up"),
             basis,
         ],
         fix: Ok(Fix {

@@ -95,7 +95,7 @@ pub struct Subject<'a> {
     pub action: &'a Action,
     pub target: &'a Target,
     pub delivered_at: Timestamp,
-    pub backlog_before: Option<u64>,
+    pub backlog_peak: Option<u64>,
 }
 
 impl Subject<'_> {
@@ -113,6 +113,10 @@ impl Subject<'_> {
             (Check::WorkloadHealthy, Some(workload), _) => self
                 .is_healthy(workload)
                 .and_then(|()| self.uses_headroom()),
+            // What it scales is a kind whose health Stanch cannot read.
+            (Check::WorkloadHealthy, None, Some(autoscaler)) if !autoscaler.is_keda() => {
+                self.uses_headroom()
+            }
             (Check::NoNewOOMKills, Some(workload), _) => self.has_no_new_kills(workload),
             (Check::KedaReady, _, Some(autoscaler)) if autoscaler.is_keda_ready() => Ok(()),
             (Check::KedaReady, _, Some(autoscaler)) if autoscaler.is_keda() => {
@@ -140,7 +144,7 @@ impl Subject<'_> {
         if workload.is_cron_job() {
             let latest = pods
                 .iter()
-                .filter(|pod| matches!(workload::pod_phase(pod), "Succeeded" | "Failed"))
+                .filter(|pod| workload::has_ended(pod))
                 .max_by_key(|pod| pod.creation_timestamp());
             return match latest {
                 Some(pod) if workload::pod_phase(pod) == "Succeeded" => Ok(()),
@@ -171,7 +175,7 @@ impl Subject<'_> {
         } else if replicas.are_rolled_out()
             && pods
                 .iter()
-                .filter(|pod| workload::pod_phase(pod) != "Failed")
+                .filter(|pod| !workload::has_ended(pod))
                 .all(|pod| workload::is_ready(pod))
         {
             Ok(())
@@ -243,7 +247,7 @@ impl Subject<'_> {
     }
 
     fn backlog_falls(&self, autoscaler: &Autoscaler) -> Outcome {
-        match (self.backlog_before, autoscaler.backlog()) {
+        match (self.backlog_peak, autoscaler.backlog()) {
             // The HPA rounds each replica's share, so a fall of under a hundredth may be none.
             (_, Some(0)) => Ok(()),
             (Some(before), Some(now))
@@ -254,7 +258,7 @@ impl Subject<'_> {
             (Some(before), Some(now)) => lapsed(
                 "BacklogNotFalling",
                 format!(
-                    "The total backlog was {} and is {}.",
+                    "The total backlog peaked at {} and is {}.",
                     before / 1000,
                     now / 1000
                 ),

@@ -6,29 +6,28 @@
 //! The settings must be read before the holders, and written back by compare-and-swap. A request
 //! claims only while it is stored as Pending, so a rival either sees it hold or loses the swap.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use stanch_api::{
     Claim, Managed, ObjectRef, RemediationPhase, RemediationRequest, RemediationSettings,
 };
 
-use super::{Why, reason};
+use super::{Why, phases::time_in_phase, reason};
 
 /// The settings, and those of their claimants that still exist.
 pub struct Ledger {
     pub settings: RemediationSettings,
     pub claimants: Vec<RemediationRequest>,
+    pub now: Timestamp,
 }
 
-fn holds_slot(request: &RemediationRequest) -> bool {
-    let phase = request.state().phase;
-    !phase.is_terminal() && phase != RemediationPhase::NeedsIntervention
-}
+/// How long a fix that made things worse keeps its slot for its revert, which must not queue.
+const KEPT_FOR_REVERT: SignedDuration = SignedDuration::from_mins(2);
 
-fn holds_lock(request: &RemediationRequest) -> bool {
-    let status = request.state();
-    holds_slot(request) || (!status.phase.is_terminal() && status.pull_request.is_some())
+fn reverts(revert: &RemediationRequest, failed: &RemediationRequest) -> bool {
+    revert.spec.revert_of == failed.metadata.name
+        && revert.metadata.namespace == failed.metadata.namespace
 }
 
 /// By name and not UID, because an object made again is still the same lines in Git.
@@ -49,16 +48,32 @@ fn describe(request: &RemediationRequest) -> String {
 }
 
 impl Ledger {
+    fn holds_slot(&self, request: &RemediationRequest) -> bool {
+        let status = request.state();
+        if status.phase.is_terminal() {
+            return status.made_things_worse()
+                && time_in_phase(status, self.now) < KEPT_FOR_REVERT
+                && !self.claimants.iter().any(|other| reverts(other, request));
+        }
+        status.phase != RemediationPhase::NeedsIntervention
+    }
+
+    fn holds_lock(&self, request: &RemediationRequest) -> bool {
+        let status = request.state();
+        self.holds_slot(request) || (!status.phase.is_terminal() && status.pull_request.is_some())
+    }
+
     /// Why the request must wait, if it must.
     pub fn obstacle(&self, request: &RemediationRequest) -> Option<Why> {
         let others = || {
-            self.claimants
-                .iter()
-                .filter(|other| other.metadata.uid != request.metadata.uid)
+            self.claimants.iter().filter(|other| {
+                other.metadata.uid != request.metadata.uid
+                    && !(other.state().phase.is_terminal() && reverts(request, other))
+            })
         };
         let target = &request.spec.target_ref;
-        if let Some(holder) =
-            others().find(|other| holds_lock(other) && same_target(&other.spec.target_ref, target))
+        if let Some(holder) = others()
+            .find(|other| self.holds_lock(other) && same_target(&other.spec.target_ref, target))
         {
             let message = format!(
                 "Waiting for {}, which is changing the same target.",
@@ -67,7 +82,7 @@ impl Ledger {
             return Some(Why::new(reason::TARGET_LOCKED, message));
         }
         let holders: Vec<_> = others()
-            .filter(|other| holds_slot(other))
+            .filter(|other| self.holds_slot(other))
             .map(describe)
             .collect();
         let limit = self.settings.spec.max_concurrent_remediations;
@@ -81,17 +96,17 @@ impl Ledger {
     }
 
     /// The settings to write back: without spent claims, and with one for `claimant` if given.
-    pub fn settled(
-        &self,
-        claimant: Option<&RemediationRequest>,
-        now: Timestamp,
-    ) -> RemediationSettings {
+    pub fn settled(&self, claimant: Option<&RemediationRequest>) -> RemediationSettings {
         let mut settings = self.settings.clone();
         let claims = &mut settings.state_mut().claims;
         let uid = claimant.and_then(ResourceExt::uid);
         let stands = |claim: &Claim| {
             self.claimants.iter().any(|holder| {
-                holder.metadata.uid.as_ref() == Some(&claim.uid) && holds_lock(holder)
+                holder.metadata.uid.as_ref() == Some(&claim.uid)
+                    && self.holds_lock(holder)
+                    && !claimant.is_some_and(|revert| {
+                        holder.state().phase.is_terminal() && reverts(revert, holder)
+                    })
             })
         };
         claims.retain(|claim| Some(&claim.uid) != uid.as_ref() && stands(claim));
@@ -100,12 +115,12 @@ impl Ledger {
             name: request.name_any(),
             uid: request.uid().unwrap_or_default(),
             // A fresh time makes every claim a write, which is what fails a rival's swap.
-            claimed_at: MicroTime(now),
+            claimed_at: MicroTime(self.now),
         }));
         settings
     }
 
-    /// The waiting requests that could start now, oldest first.
+    /// The waiting requests that could start now, reverts and then the oldest first.
     pub fn next_in_line(
         mut self,
         mut requests: Vec<RemediationRequest>,
@@ -118,7 +133,12 @@ impl Ledger {
                     Some(reason::WAITING_FOR_SLOT | reason::TARGET_LOCKED)
                 )
         });
-        requests.sort_by_key(ResourceExt::creation_timestamp);
+        requests.sort_by_key(|request| {
+            (
+                request.spec.revert_of.is_none(),
+                request.creation_timestamp(),
+            )
+        });
         requests.retain(|request| {
             let can_start = self.obstacle(request).is_none();
             if can_start {

@@ -9,6 +9,7 @@ pub mod paths;
 pub mod permission;
 pub mod phases;
 pub mod plan;
+pub mod review;
 pub mod source;
 pub mod verification;
 

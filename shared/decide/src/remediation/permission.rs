@@ -8,7 +8,7 @@ use kube::{
     core::{Selector, SelectorExt},
 };
 use stanch_api::{
-    Action, ActionType, ApprovalMode, Managed, PolicyAction, RemediationPhase, RemediationPolicy,
+    Action, ActionType, Managed, PolicyAction, RemediationPhase, RemediationPolicy,
     RemediationRequest, RemediationSettings, names::SYSTEM_NAMESPACE,
 };
 
@@ -16,6 +16,7 @@ use super::{
     Target, Why,
     bounds::{Bounds, OutOfBounds, numbers, same_change},
     paths,
+    review::{self, Review},
 };
 use crate::propose::rollback::{NoRollback, rollback_for};
 
@@ -148,27 +149,13 @@ pub fn selects(policy: &RemediationPolicy, labels: &BTreeMap<String, String>) ->
     selector(policy).is_ok_and(|selector| selector.matches(labels))
 }
 
-/// Why a person must review a change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Review {
-    #[error("the policy requires a review")]
-    PolicyRequires,
-    #[error("the request asks for a review")]
-    Requested,
-    #[error("a revert is always reviewed")]
-    Revert,
-    #[error("an image rollback is always reviewed")]
-    Rollback,
-    #[error("only the value that a built-in rule computes may merge unreviewed")]
-    NotTheRulesValue,
-}
-
 /// Checks everything but where in Git the change lands. Gives `None` if it may merge unreviewed.
+/// `history` holds the other requests for the target.
 pub fn permit(
     request: &RemediationRequest,
     policy: &RemediationPolicy,
     target: &Target,
-    reverted: Option<&RemediationRequest>,
+    history: &[RemediationRequest],
     now: Timestamp,
 ) -> Result<Option<Review>, Denial> {
     let allowed = Scope::of(request).within(policy)?;
@@ -184,7 +171,11 @@ pub fn permit(
     }
     if let Some(name) = &request.spec.revert_of {
         // It restores a value that Git held before, so the bounds on new values do not apply.
-        let is_revert = reverted.is_some_and(|failed| undoes(request, failed));
+        let is_revert = history.iter().any(|failed| {
+            failed.namespace() == request.namespace()
+                && failed.name_any() == *name
+                && undoes(request, failed)
+        });
         return if is_revert {
             Ok(Some(Review::Revert))
         } else {
@@ -204,36 +195,16 @@ pub fn permit(
         .zip(numbers(action))
         .ok_or(Denial::Action(action.r#type()))?;
     bounds.check(previous, desired)?;
-    Ok(if policy.spec.approval == ApprovalMode::Required {
-        Some(Review::PolicyRequires)
-    } else if request.spec.approval_required {
-        Some(Review::Requested)
-    } else {
-        (bounds.largest_raise(previous) != Some(desired) || !keeps_request_in_step(action, target))
-            .then_some(Review::NotTheRulesValue)
-    })
-}
-
-/// Whether the action changes the memory request exactly where the rule would.
-fn keeps_request_in_step(action: &Action, target: &Target) -> bool {
-    let Action::SetContainerMemoryLimit(memory) = action else {
-        return true;
-    };
-    let container = target
-        .workload
-        .as_ref()
-        .and_then(|workload| workload.container(&memory.container));
-    container.is_some_and(crate::workload::requests_its_limit) == memory.desired_request.is_some()
+    Ok(review::needed(
+        request, policy, bounds, target, history, now,
+    ))
 }
 
 fn undoes(revert: &RemediationRequest, failed: &RemediationRequest) -> bool {
     let changes_request = |action: &Action| matches!(action, Action::SetContainerMemoryLimit(m) if m.desired_request.is_some());
     let status = failed.state();
     status.phase == RemediationPhase::Failed
-        && status
-            .verification
-            .as_ref()
-            .is_some_and(|seen| seen.worse == Some(true))
+        && status.made_things_worse()
         && failed.spec.revert_of.is_none()
         && failed.spec.target_ref == revert.spec.target_ref
         && same_change(&failed.spec.action.inverse(), &revert.spec.action)

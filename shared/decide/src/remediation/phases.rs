@@ -185,3 +185,8 @@ pub fn expiry(status: &RemediationRequestStatus, now: Timestamp) -> Option<Why> 
     );
     is_overdue(status, now).then(|| Why::new("DeadlineExceeded", message))
 }
+
+/// Whether a request is open or ended within the week for which it bears on new ones.
+pub fn is_recent(status: &RemediationRequestStatus, now: Timestamp) -> bool {
+    !status.phase.is_terminal() || time_in_phase(status, now) < WEEK
+}

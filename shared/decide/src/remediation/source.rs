@@ -6,12 +6,7 @@ use stanch_api::{
     request_condition::{PLAN_FRESH, POLICY_ALLOWED},
 };
 
-use super::{
-    Target, Why,
-    permission::{self, Review},
-    phases::Step,
-    plan, verification,
-};
+use super::{Target, Why, permission, phases::Step, plan, review::Review, verification};
 
 /// An edit that rendering has proven at one commit.
 #[derive(Clone, Debug)]
@@ -32,12 +27,6 @@ impl ProvenEdit {
         );
         step.status.checked_commit = Some(self.commit.clone());
         step.status.checked_delivery = Some(self.delivery_id.clone());
-    }
-
-    /// Whether it writes the same text to the same files, wherever in them that now is.
-    pub fn is_same_as(&self, recorded: &[Edit]) -> bool {
-        let text = |edit: &Edit| (edit.path.clone(), edit.replacement.clone());
-        self.edits.iter().map(text).eq(recorded.iter().map(text))
     }
 }
 

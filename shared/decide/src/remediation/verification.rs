@@ -15,10 +15,16 @@ use super::{
     checks::{self, Shortfall, Subject},
     phases::{CARRY_ON, Step, is_overdue},
 };
-use crate::workload::{self, Autoscaler};
+use crate::{
+    propose::Capacity,
+    workload::{self, Autoscaler},
+};
 
 /// How many looks one `stableFor` gets. Restart counts show what happens between them.
 const LOOKS_PER_WINDOW: i32 = 6;
+/// A look that comes this long after it was due shows that Stanch was not running.
+const LATE: SignedDuration = SignedDuration::from_mins(5);
+const GRACE: SignedDuration = SignedDuration::from_mins(1);
 
 /// What Flux or Argo CD reports.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,7 +43,7 @@ pub fn baseline(target: &Target) -> VerificationStatus {
             .workload
             .as_ref()
             .map(|workload| workload.replicas.available),
-        backlog_before: target.autoscaler.as_ref().and_then(Autoscaler::backlog),
+        backlog_peak: target.autoscaler.as_ref().and_then(Autoscaler::backlog),
         ..VerificationStatus::default()
     }
 }
@@ -64,6 +70,18 @@ pub fn advance(
             Ok(why) => step.condition(DELIVERED, true, &why),
             Err(why) => return await_delivery(step, &why, (!is_live).then(|| baseline(target))),
         };
+        // A backlog from before the review says nothing now, unless the autoscaler has caught up since.
+        if target
+            .autoscaler
+            .as_ref()
+            .is_some_and(Autoscaler::is_limited_by_max)
+            && step.status.phase == Phase::Merged
+        {
+            step.status
+                .verification
+                .get_or_insert_default()
+                .backlog_peak = None;
+        }
     }
     run_checks(step, &spec, target);
 }
@@ -119,13 +137,15 @@ fn run_checks(step: &mut Step, spec: &RemediationRequestSpec, target: &Target) {
         .conditions
         .get(DELIVERED)
         .map_or(now, |c| c.last_transition_time.0);
-    let overdue = is_overdue(step.status, now);
     let seen = step.status.verification.get_or_insert_default();
+    seen.backlog_peak = seen
+        .backlog_peak
+        .max(target.autoscaler.as_ref().and_then(Autoscaler::backlog));
     let subject = Subject {
         action: &spec.action,
         target,
         delivered_at,
-        backlog_before: seen.backlog_before,
+        backlog_peak: seen.backlog_peak,
     };
     let required = checks::required(spec);
     // Once the change is overwritten, nothing that the pods do says anything about it.
@@ -147,6 +167,21 @@ fn run_checks(step: &mut Step, spec: &RemediationRequestSpec, target: &Target) {
         seen.stable_since = None;
     }
     let stable_for = spec.verification.stable_for;
+    // After Stanch was down, one sample at the deadline is no fair ground for a verdict.
+    let is_late = step
+        .status
+        .wake_at
+        .get(Function::Verify)
+        .is_some_and(|due| now.duration_since(due) > LATE);
+    if is_late
+        && worst
+            .as_ref()
+            .is_none_or(|(shortfall, _)| *shortfall == Shortfall::Lapsed)
+    {
+        step.keep_time(stable_for.0 + GRACE);
+    }
+    let overdue = is_overdue(step.status, now);
+    let seen = step.status.verification.get_or_insert_default();
     let Some((shortfall, why)) = worst else {
         let stable_at = seen.stable_since.get_or_insert(Time(now)).0 + stable_for.0;
         let names = required
@@ -205,23 +240,30 @@ fn restarts(action: &Action, target: &Target) -> i32 {
         .fold(0, |sum, status| sum.saturating_add(status.restart_count))
 }
 
-/// A change that merely did not help is left in place.
+/// A change that did not help, or is only slow to roll out, is left in place.
 fn is_worse(
     spec: &RemediationRequestSpec,
     target: &Target,
     seen: &VerificationStatus,
     why: &Why,
 ) -> bool {
-    let no_longer_fits = matches!(spec.action, Action::SetContainerMemoryLimit(_))
-        && why.reason == checks::PODS_PENDING;
-    let serves_less = target
+    let Some(workload) = target
         .workload
         .as_ref()
-        .zip(seen.available_before)
-        .is_some_and(|(workload, before)| {
-            workload.replicas.available < before.min(workload.replicas.desired)
-        });
-    spec.revert_of.is_none() && (no_longer_fits || serves_less)
+        .filter(|_| spec.revert_of.is_none())
+    else {
+        return false;
+    };
+    // A limit alone plays no part in scheduling.
+    let raised_request = matches!(&spec.action, Action::SetContainerMemoryLimit(memory)
+        if workload.container(&memory.container).is_some_and(Capacity::request_follows));
+    let mut statuses =
+        checks::changed_pods(&spec.action, workload).flat_map(workload::container_statuses);
+    let serves_less = seen
+        .available_before
+        .is_some_and(|before| workload.replicas.available < before.min(workload.replicas.desired));
+    (raised_request && why.reason == checks::PODS_PENDING)
+        || (serves_less && statuses.any(|status| !status.ready && status.restart_count > 0))
 }
 
 /// Ends the request. `verify` keeps its entry until the result is on the pull request.
@@ -236,10 +278,9 @@ pub fn finish(step: &mut Step, phase: Phase, why: &Why) {
 /// The one request that undoes a change that made things worse. Its name derives from the failed one.
 pub fn revert_for(failed: &RemediationRequest) -> Option<RemediationRequest> {
     let status = failed.state();
-    status
-        .verification
-        .as_ref()
-        .filter(|seen| seen.worse == Some(true))?;
+    if !status.made_things_worse() {
+        return None;
+    }
     let harm = format!(
         "The change made things worse. {}",
         status.message.as_deref().unwrap_or_default()

@@ -93,6 +93,12 @@ impl Autoscaler {
             .is_some_and(|limit| limit["reason"] == "TooManyReplicas")
     }
 
+    /// Whether a higher maximum is called for. For KEDA, that takes a backlog.
+    pub fn is_held_at_max(&self) -> bool {
+        let has_demand = !self.is_keda() || self.backlog().is_some_and(|backlog| backlog > 0);
+        self.is_limited_by_max() && self.current_replicas() >= self.max_replicas() && has_demand
+    }
+
     pub fn is_scaling(&self) -> bool {
         condition(&self.hpa, "ScalingActive").is_some()
     }

@@ -87,3 +87,8 @@ pub fn thousandths(quantity: &str) -> Option<u64> {
         None => quantity.parse::<Bytes>().ok()?.0.checked_mul(1000),
     }
 }
+
+/// Such a pod may linger, as after an eviction, and is no longer one of the replicas.
+pub fn has_ended(pod: &Pod) -> bool {
+    matches!(pod_phase(pod), "Succeeded" | "Failed")
+}

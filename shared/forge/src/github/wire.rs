@@ -117,8 +117,9 @@ impl Pull {
             closed_at: self.closed_at,
             mergeable: match self.mergeable_state.as_deref() {
                 Some("clean" | "has_hooks") => Mergeable::Ready,
-                Some("unstable") => Mergeable::Unchecked,
-                Some("blocked" | "behind" | "draft") => Mergeable::Blocked,
+                // GitHub never updates a branch that is behind, so queueing it would wait for ever.
+                Some("unstable" | "behind") => Mergeable::Unchecked,
+                Some("blocked" | "draft") => Mergeable::Blocked,
                 Some("dirty") => Mergeable::Conflict,
                 _ => Mergeable::Unknown,
             },

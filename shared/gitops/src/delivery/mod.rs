@@ -51,9 +51,9 @@ impl From<LookupError> for Error {
     }
 }
 
-/// How an object gets from Git into the cluster.
-#[derive(Clone)]
-pub struct Delivery {
+/// Where an object comes from.
+#[derive(Clone, Debug)]
+pub struct Origin {
     /// As the source spells it; compare with [`same_repository`].
     pub repository_url: String,
     /// `None` if Argo CD follows `HEAD`, the repository's default branch.
@@ -62,6 +62,29 @@ pub struct Delivery {
     pub deliverer: ObjectId,
     /// Changes whenever the spec of a deliverer does, which may change what is rendered.
     pub settings_id: String,
+}
+
+impl Origin {
+    fn of(Lineage { chain, git, .. }: &Lineage) -> Self {
+        let specs: Value = chain.iter().map(|link| link.body["spec"].clone()).collect();
+        Self {
+            repository_url: git.url.clone(),
+            branch: git.revision.clone(),
+            deliverer: chain[0].id.clone(),
+            settings_id: crate::blob_id(specs.to_string().as_bytes()),
+        }
+    }
+}
+
+/// The cheap part of [`trace`], which reads only the object's own chain of deliverers.
+pub async fn origin(objects: &dyn Objects, live_object: &Value) -> Result<Origin> {
+    Ok(Origin::of(&Cluster(objects).lineage(live_object).await?))
+}
+
+/// How an object gets from Git into the cluster.
+#[derive(Clone)]
+pub struct Delivery {
+    pub origin: Origin,
     /// The shortest first; each of the others starts one deliverer further out.
     pub(crate) recipes: Vec<Recipe>,
 }
@@ -69,14 +92,16 @@ pub struct Delivery {
 /// Leaves out the recipes, which hold Helm values and the data of ConfigMaps.
 impl fmt::Debug for Delivery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Delivery by {}", self.deliverer)
+        write!(f, "Delivery by {}", self.origin.deliverer)
     }
 }
 
 /// Finds what delivers a workload, an HPA or a ScaledObject. It needs `apiVersion` and `kind`.
 pub async fn trace(objects: &dyn Objects, live_object: &Value) -> Result<Delivery> {
     let cluster = Cluster(objects);
-    let Lineage { chain, holder, git } = cluster.lineage(live_object).await?;
+    let lineage = cluster.lineage(live_object).await?;
+    let origin = Origin::of(&lineage);
+    let Lineage { chain, holder, git } = lineage;
 
     let mut context = chain.clone();
     for link in &chain {
@@ -117,16 +142,6 @@ pub async fn trace(objects: &dyn Objects, live_object: &Value) -> Result<Deliver
         .filter(|&start| chain[start].deliverer() != Some(Deliverer::ApplicationSet));
     Ok(Delivery {
         recipes: starts.map(recipe).collect(),
-        deliverer: chain[0].id.clone(),
-        settings_id: crate::blob_id(
-            chain
-                .iter()
-                .map(|link| link.body["spec"].clone())
-                .collect::<Value>()
-                .to_string()
-                .as_bytes(),
-        ),
-        repository_url: git.url,
-        branch: git.revision,
+        origin,
     })
 }

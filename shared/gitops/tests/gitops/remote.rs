@@ -290,7 +290,10 @@ async fn a_multi_source_application_is_edited_in_the_repository_of_its_values() 
     ));
     let delivery = trace(&cluster, cluster.target()).await.unwrap();
     assert_eq!(
-        (delivery.repository_url.as_str(), delivery.branch),
+        (
+            delivery.origin.repository_url.as_str(),
+            delivery.origin.branch
+        ),
         (URL, None)
     );
     let repo = host

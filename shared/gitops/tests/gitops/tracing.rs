@@ -49,11 +49,11 @@ async fn each_deliverer_leads_to_the_repository_and_branch() {
         (argo(), "Application argocd/api"),
     ] {
         let delivery = traced(&cluster).await.unwrap();
-        assert!(same_repository(&delivery.repository_url, URL));
+        assert!(same_repository(&delivery.origin.repository_url, URL));
         assert_eq!(
             (
-                delivery.branch.as_deref(),
-                delivery.deliverer.to_string().as_str()
+                delivery.origin.branch.as_deref(),
+                delivery.origin.deliverer.to_string().as_str()
             ),
             (Some("main"), deliverer)
         );
@@ -79,7 +79,7 @@ async fn a_release_with_no_inventory_is_confirmed_by_helms_annotations() {
     cluster.edit("Deployment")["metadata"]["annotations"] =
         json!({"meta.helm.sh/release-name": "api", "meta.helm.sh/release-namespace": "shop"});
     assert_eq!(
-        traced(&cluster).await.unwrap().deliverer.kind,
+        traced(&cluster).await.unwrap().origin.deliverer.kind,
         "HelmRelease"
     );
 }

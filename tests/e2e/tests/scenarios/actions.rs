@@ -157,7 +157,7 @@ async fn a_scaled_object_with_a_backlog_is_raised_and_its_total_backlog_must_fal
     report(&world, "keda-hpa-queue", 6, true, "666666m").await?;
     world
         .wait_for("the same total is seen", |request: &RemediationRequest| {
-            why(request).1.contains("was 4000 and is 3999")
+            why(request).1.contains("peaked at 4000 and is 3999")
         })
         .await?;
 

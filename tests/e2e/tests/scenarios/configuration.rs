@@ -1,14 +1,18 @@
 //! Bad configuration gives one line with the cause and the cure, and shows in status.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
 use serde_json::json;
 use stanch_api::{
     Managed, READY, RemediationPhase as Phase, RemediationPolicy, RemediationSettings,
 };
-use stanch_e2e::{Setup, World, why};
-use stanch_sandbox::{Cluster, git_host::Provider, process, scratch};
+use stanch_e2e::{Setup, World, merge_json, why};
+use stanch_sandbox::{
+    Cluster, Moto, Process,
+    git_host::{Provider, StandIn},
+    process, scratch,
+};
 
 async fn complaint(program: &str, kubeconfig: &Path, env: &[(&str, &str)]) -> Result<String> {
     let mut command = process::product_command(program)?;
@@ -182,4 +186,63 @@ async fn a_policy_reports_an_unknown_repository_and_a_bad_selector() -> Result<(
         )
         .await?;
     reports("InvalidSelector").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_github_app_signs_with_kms_and_an_unreachable_signer_shows_in_status() -> Result<()> {
+    let setup = Setup::deployments(Provider::GitHub, &["api"]).unwatched();
+    let (github, moto) = (
+        Arc::new(StandIn::github(&setup.file_list()).await?),
+        Moto::start().await?,
+    );
+    let (key, public_key) = moto.create_signing_key().await?;
+    let app = github.install_app(&public_key);
+    let mut world = World::start_on(setup, github).await?;
+    // The signer's address comes from the environment, so Stanch needs a process of its own.
+    world.stop_stanch();
+    let mut stanch = process::product_command("stanch")?;
+    stanch
+        .arg("run")
+        .env("KUBECONFIG", world.cluster.kubeconfig())
+        .envs(moto.env());
+    let _stanch = Process::spawn(stanch)?;
+    let sign_with = async |key: &str| {
+        let mut entry = world.repository_entry();
+        let github = json!({ "appClientID": app.client_id, "installationID": app.installation_id, "signer": { "awsKms": { "keyID": key } } });
+        merge_json(
+            &mut entry,
+            &json!({ "tokenSecretRef": null, "github": github }),
+        );
+        world
+            .configure(
+                "RemediationSettings",
+                "default",
+                json!({ "repositories": [entry] }),
+            )
+            .await
+    };
+
+    sign_with("alias/absent").await?;
+    let names_the_key = |settings: &RemediationSettings| {
+        let conditions = &settings.state().conditions;
+        conditions.is_false(READY)
+            && conditions
+                .get(READY)
+                .is_some_and(|ready| ready.message.contains("alias/absent"))
+    };
+    world
+        .wait_for("the settings name the signer", names_the_key)
+        .await?;
+    sign_with(&key).await?;
+    let request = world.propose("api").await?;
+    assert_eq!(
+        request
+            .state()
+            .plan_repository
+            .as_ref()
+            .unwrap()
+            .installation_id,
+        app.installation_id
+    );
+    Ok(())
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use stanch_api::{Managed, RemediationPhase as Phase, request_condition::POLICY_ALLOWED};
 use stanch_e2e::{
     Setup, World,
-    fixtures::{POLICY, deployment, path_of},
+    fixtures::{deployment, path_of},
     merge_json, raise, why,
 };
 use stanch_sandbox::git_host::Provider;
@@ -214,39 +214,4 @@ async fn a_request_that_needs_a_person_frees_its_slot_goes_on_when_git_changes_a
     world.reaches(&stuck, Phase::AwaitingApproval).await?;
     world.advance_minutes(7 * 24 * 60);
     world.reaches(&undelivered, Phase::Expired).await.map(drop)
-}
-
-#[tokio::test]
-async fn only_a_rules_own_value_under_an_optional_policy_skips_review() -> Result<()> {
-    let world =
-        World::start(Setup::deployments(Provider::GitHub, &["strict", "asked", "odd"]).unwatched())
-            .await?;
-    world
-        .cluster
-        .apply(&format!(
-            "{}  approval: Optional",
-            POLICY.replace("name: shop", "name: lenient")
-        ))
-        .await?;
-    let mut odd = raise("256Mi", "300Mi");
-    merge_json(
-        &mut odd,
-        &json!({ "policyRef": "lenient", "approvalRequired": false }),
-    );
-    for (target, spec) in [
-        ("strict", json!({ "approvalRequired": false })),
-        ("asked", json!({ "policyRef": "lenient" })),
-        ("odd", odd),
-    ] {
-        let request = world
-            .reaches(&world.ask(target, spec).await?, Phase::AwaitingApproval)
-            .await?;
-        assert_eq!(
-            request.state().effective_approval_required,
-            Some(true),
-            "{target}"
-        );
-        assert!(world.pull_of(&request).await?.open);
-    }
-    Ok(())
 }

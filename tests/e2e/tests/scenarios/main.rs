@@ -7,6 +7,7 @@
 
 mod actions;
 mod api_rules;
+mod auto_merge;
 mod configuration;
 mod deliverers;
 mod denials;

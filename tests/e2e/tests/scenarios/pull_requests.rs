@@ -18,88 +18,6 @@ async fn world_of(provider: Provider, names: &[&str]) -> Result<World> {
     World::start(Setup::deployments(provider, names).unwatched()).await
 }
 
-async fn ask_to_auto_merge(world: &World, target: &str) -> Result<RemediationRequest> {
-    world
-        .configure("RemediationPolicy", SHOP, json!({ "approval": "Optional" }))
-        .await?;
-    world
-        .ask(target, json!({ "approvalRequired": false }))
-        .await
-}
-
-async fn auto_merge_obeys_the_repositorys_rules(provider: Provider) -> Result<()> {
-    let world = world_of(provider, &["free", "checked"]).await?;
-    ask_to_auto_merge(&world, "free").await?;
-    let done = world.succeeds("free").await?;
-    assert_eq!(done.state().effective_approval_required, Some(false));
-    assert!(
-        done.state()
-            .conditions
-            .0
-            .iter()
-            .all(|condition| done.state().conditions.is_true(&condition.r#type))
-    );
-    assert_eq!(done.state().conditions.0.len(), 6);
-
-    world.repo().protect("main", 0, &["ci"]).await?;
-    let queued = world
-        .reaches(
-            &ask_to_auto_merge(&world, "checked").await?,
-            Phase::AutoMergeQueued,
-        )
-        .await?;
-    let pull = world.pull_of(&queued).await?;
-    assert!(pull.open);
-    world.repo().set_check(&pull.head, "ci", "success").await?;
-    world.succeeds("checked").await.map(drop)
-}
-
-#[tokio::test]
-async fn auto_merge_merges_at_once_or_waits_for_required_checks_on_github() -> Result<()> {
-    auto_merge_obeys_the_repositorys_rules(Provider::GitHub).await
-}
-
-#[tokio::test]
-async fn auto_merge_merges_at_once_or_waits_for_required_checks_on_gitlab() -> Result<()> {
-    auto_merge_obeys_the_repositorys_rules(Provider::GitLab).await
-}
-
-#[tokio::test]
-async fn auto_merge_merges_at_once_or_waits_for_required_checks_on_gitea() -> Result<()> {
-    auto_merge_obeys_the_repositorys_rules(Provider::Gitea).await
-}
-
-#[tokio::test]
-async fn a_persons_push_stops_auto_merge_once_and_keeps_the_branch_and_the_lock() -> Result<()> {
-    let world = world_of(Provider::GitHub, &["api"]).await?;
-    world.repo().protect("main", 0, &["ci"]).await?;
-    let request = world
-        .reaches(
-            &ask_to_auto_merge(&world, "api").await?,
-            Phase::AutoMergeQueued,
-        )
-        .await?;
-    let theirs = world
-        .repo()
-        .commit(&request.branch(), "Add notes", &[("NOTES.md", "mine")])
-        .await?;
-    world.poll(&request).await?;
-    world.reaches(&request, Phase::NeedsIntervention).await?;
-
-    world.repo().set_check(&theirs, "ci", "success").await?;
-    world.ask("api", json!({})).await?;
-    world.request_because("api", "TargetLocked").await?;
-    world.advance_minutes(7 * 24 * 60 + 1);
-    assert_eq!(
-        world.finished(&request).await?.state().phase,
-        Phase::Expired
-    );
-    let pull = world.pull_of(&request).await?;
-    assert_eq!((pull.open, pull.head), (true, theirs));
-    assert!(world.comments_on(&request, 1).await?[0].contains("Automation has stopped"));
-    Ok(())
-}
-
 #[tokio::test]
 async fn reviews_show_in_status_and_an_unreviewed_pull_request_gets_one_reminder_and_expires()
 -> Result<()> {
@@ -444,5 +362,94 @@ async fn a_workloads_words_stay_text_in_the_pull_request() -> Result<()> {
         body.contains("````text\n```\n") && body.contains(r"\<img src=x\>"),
         "{body}"
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_same_text_at_another_place_in_the_file_is_another_edit() -> Result<()> {
+    let world = world_of(Provider::GitHub, &["api"]).await?;
+    let request = world.propose("api").await?;
+    // The edited line now belongs to another workload, and the target is declared anew below it.
+    let renamed = deployment("api").replace("name: api", "name: old");
+    let one_line = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: api, namespace: shop}, spec: {selector: {matchLabels: {app: api}}, \
+        template: {metadata: {labels: {app: api}}, spec: {containers: [{name: app, image: api, resources: {limits: {memory: 256Mi}}}]}}}}";
+    world
+        .repo()
+        .commit(
+            "main",
+            "Split",
+            &[(&path_of("api"), &format!("{renamed}---\n{one_line}\n"))],
+        )
+        .await?;
+    let ended = world.finished(&request).await?;
+    assert_eq!(
+        (ended.state().phase, why(&ended).0),
+        (Phase::Superseded, "SourceChanged")
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_conflict_that_lasts_supersedes_the_request() -> Result<()> {
+    let world = world_of(Provider::GitHub, &["api"]).await?;
+    let request = world.propose("api").await?;
+    world
+        .repo()
+        .commit(
+            "main",
+            "Edit the line above",
+            &[(&path_of("api"), &deployment("api").replace("64Mi", "96Mi"))],
+        )
+        .await?;
+    let is_noticed = |request: &RemediationRequest| {
+        request
+            .state()
+            .pull_request
+            .as_ref()
+            .is_some_and(|pull| pull.conflict_since.is_some())
+    };
+    assert_eq!(
+        world
+            .wait_for("the conflict is noticed", is_noticed)
+            .await?
+            .state()
+            .phase,
+        Phase::AwaitingApproval
+    );
+    world.advance_minutes(2);
+    assert_eq!(why(&world.finished(&request).await?).0, "MergeConflict");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_repository_that_refuses_the_branch_or_a_branch_that_is_taken_fails_the_request()
+-> Result<()> {
+    let mut world = world_of(Provider::GitHub, &["api"]).await?;
+    let ruleset = Fault::Reply(
+        reqwest::StatusCode::UNPROCESSABLE_ENTITY,
+        json!({ "message": "Repository rule violations found" }),
+    );
+    world.repo().traffic().fail(ruleset, Call::is_write);
+    let refused = world.finished(&world.ask("api", json!({})).await?).await?;
+    assert!(
+        refused.state().phase == Phase::Failed && why(&refused).1.contains("rule violations"),
+        "{:?}",
+        why(&refused)
+    );
+
+    world.repo().traffic().recover();
+    world.stop_stanch();
+    let request = world.ask("api", json!({})).await?;
+    world
+        .repo()
+        .create_branch(&request.branch(), &world.repo().head("main").await?)
+        .await?;
+    let theirs = world
+        .repo()
+        .commit(&request.branch(), "Mine", &[("NOTES.md", "mine")])
+        .await?;
+    world.start_stanch(stanch_e2e::Host::InProcess).await?;
+    assert_eq!(why(&world.finished(&request).await?).0, "BranchTaken");
+    assert_eq!(world.repo().head(&request.branch()).await?, theirs);
     Ok(())
 }

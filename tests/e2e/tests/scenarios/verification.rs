@@ -18,6 +18,26 @@ async fn world_of(names: &[&str]) -> Result<World> {
     World::start(Setup::deployments(Provider::GitHub, names).unwatched()).await
 }
 
+/// Moves the clock past the deadline in steps, so that Stanch is never late for a look.
+async fn runs_out_of_time(
+    world: &World,
+    request: &RemediationRequest,
+) -> Result<RemediationRequest> {
+    let mut seen = world.reaches(request, Phase::Verifying).await?;
+    while !seen.state().phase.is_terminal() {
+        world.advance_minutes(4);
+        let has_looked = |later: &RemediationRequest| {
+            later.uid() == request.uid()
+                && later
+                    .wake_at()
+                    .get(stanch_api::Function::Verify)
+                    .is_none_or(|next| next > world.clock.now())
+        };
+        seen = world.wait_for("it has looked again", has_looked).await?;
+    }
+    world.finished(request).await
+}
+
 /// Lets the timeout pass, and expects an end with that reason, one comment, and no revert.
 async fn ends_without_revert(
     world: &World,
@@ -319,8 +339,9 @@ async fn pods_that_no_longer_fit_fail_the_fix_and_get_one_reviewed_revert() -> R
         .await?;
     world.node.oom_kill(SHOP, "api", "app")?;
 
+    world.lets_checks_start("api").await?;
     let failed = world.request_because("api", "PodsPending").await?;
-    world.advance_minutes(20);
+    runs_out_of_time(&world, &failed).await?;
     assert_eq!(world.finished(&failed).await?.state().phase, Phase::Failed);
     let revert = world.request("api", Phase::AwaitingApproval).await?;
     assert_eq!(
@@ -360,6 +381,14 @@ async fn a_further_kill_fails_the_fix_and_brings_the_next_raise_until_a_leak_is_
         .await?;
     world.node.behave(SHOP, "api", "needsMemory: 100Gi")?;
 
+    for limit in ["384Mi", "576Mi", "864Mi"] {
+        let is_next = |request: &RemediationRequest| {
+            request.spec.action.values().1 == limit && why(request).0 == "AwaitingChecks"
+        };
+        world
+            .skip_to_next_look(&world.wait_for("the next raise is open", is_next).await?)
+            .await?;
+    }
     let suspects_leak = |incident: &stanch_api::Incident| {
         incident
             .state()
@@ -385,5 +414,122 @@ async fn a_further_kill_fails_the_fix_and_brings_the_next_raise_until_a_leak_is_
         raises,
         ["384Mi", "576Mi", "864Mi"].map(|limit| (limit.to_owned(), Phase::Failed, "KilledAgain"))
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn crashing_pods_that_serve_less_get_a_revert_ahead_of_the_line_and_a_slow_start_does_not()
+-> Result<()> {
+    let recreated = |name| {
+        (
+            name,
+            deployment(name).replace("  selector:", "  strategy: {type: Recreate}\n  selector:"),
+        )
+    };
+    let world = World::start(
+        Setup::manifests(
+            Provider::GitHub,
+            ["slow", "crashing", "waiting"].map(recreated),
+        )
+        .unwatched(),
+    )
+    .await?;
+    world
+        .configure(
+            "RemediationSettings",
+            "default",
+            json!({ "maxConcurrentRemediations": 1 }),
+        )
+        .await?;
+    let fails_after = async |target, behaviour, meanwhile: Option<&str>| {
+        world.rolled_out(target).await?;
+        let request = world.propose(target).await?;
+        if let Some(other) = meanwhile {
+            world.ask(other, json!({})).await?;
+        }
+        world.node.behave(SHOP, target, behaviour)?;
+        world.merge(&request).await?;
+        world.request_because(target, "WorkloadUnhealthy").await?;
+        runs_out_of_time(&world, &request).await
+    };
+    let probed = "          readinessProbe: {tcpSocket: {port: 80}}\n";
+    world
+        .repo()
+        .commit(
+            "main",
+            "Probe",
+            &[(&path_of("slow"), &(recreated("slow").1 + probed))],
+        )
+        .await?;
+    world.delivered().await?;
+    let slow = fails_after("slow", "readiness: Refused", None).await?;
+    assert_eq!(
+        (slow.state().phase, slow.state().made_things_worse()),
+        (Phase::Failed, false)
+    );
+
+    let crashing = fails_after("crashing", "exitCode: 1", Some("waiting")).await?;
+    assert_eq!(
+        world
+            .request("crashing", Phase::AwaitingApproval)
+            .await?
+            .spec
+            .revert_of,
+        crashing.metadata.name
+    );
+    assert_eq!(
+        world
+            .request_because("waiting", "WaitingForSlot")
+            .await?
+            .state()
+            .phase,
+        Phase::Pending
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn stanchs_own_downtime_does_not_use_up_the_timeout_but_a_late_delivery_does() -> Result<()> {
+    let mut world = world_of(&["api", "late"]).await?;
+    let merged_while_suspended = async |world: &World, target, spec| {
+        let request = world
+            .reaches(&world.ask(target, spec).await?, Phase::AwaitingApproval)
+            .await?;
+        world.configure_flux(json!({ "suspend": true })).await?;
+        world.merge(&request).await?;
+        world.reaches(&request, Phase::WaitingForDelivery).await
+    };
+    merged_while_suspended(&world, "api", json!({})).await?;
+    world.stop_stanch();
+    world.configure_flux(json!({ "suspend": false })).await?;
+    world.delivered().await?;
+    world.advance_minutes(60);
+    world.start_stanch(Host::InProcess).await?;
+    world.succeeds("api").await?;
+
+    let late = merged_while_suspended(
+        &world,
+        "late",
+        json!({ "verification": { "stableFor": "9m" } }),
+    )
+    .await?;
+    world.advance_minutes(3);
+    world.configure_flux(json!({ "suspend": false })).await?;
+    world.delivered().await?;
+    world.rolled_out("late").await?;
+    world.poll(&late).await?;
+    world.request_because("late", "Holding").await?;
+    world.advance_minutes(3);
+    world
+        .wait_for("it has looked again", |request: &RemediationRequest| {
+            request.uid() == late.uid()
+                && request
+                    .wake_at()
+                    .get(stanch_api::Function::Verify)
+                    .is_some_and(|next| next > world.clock.now())
+        })
+        .await?;
+    world.advance_minutes(4);
+    assert_eq!(why(&world.finished(&late).await?).0, "NotStableInTime");
     Ok(())
 }
