@@ -129,6 +129,8 @@ spec:
                 duration(self.timeout) >= duration('1s') && duration(self.timeout) <=
                 duration('4m')
           status:
+            default:
+              phase: Unknown
             description: What the last check found.
             properties:
               capabilities:

@@ -136,6 +136,7 @@ display_as_debug!(ModelProvider, EndpointPhase);
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = { "phase": "Unknown" }))]
 pub struct LLMEndpointStatus {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,

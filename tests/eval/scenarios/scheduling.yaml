@@ -50,7 +50,7 @@
     - run: {pod: {volumes: [{name: scratch, emptyDir: {sizeLimit: 1Gi}}]}}
     - await: Ready
     - evict: 'Usage of EmptyDir volume "scratch" exceeds the limit "1Gi". '
-  cause: [scratch, 1Gi]
+  cause: [emptyDir, scratch, 1Gi]
 - name: node-stops-reporting
   steps:
     - node: {name: silent, condition: {type: Ready, status: Unknown, reason: NodeStatusUnknown, message: Kubelet stopped posting node status.}}

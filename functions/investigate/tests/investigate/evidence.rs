@@ -109,3 +109,47 @@ async fn evidence_is_bounded_redacted_and_kept_within_its_namespace() -> Result<
     })
     .await
 }
+
+#[tokio::test]
+async fn what_may_not_be_read_is_named_and_never_taken_for_absence() -> Result<()> {
+    let mut lab = Lab::start().await?;
+    lab.failing("cart", json!({ "needsMemory": "300Mi" }))
+        .await?;
+    let role = "
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: narrow},
+ rules: [{apiGroups: [stanch.dev, apps], resources: ['*'], verbs: ['*']}, {apiGroups: [''], resources: [configmaps], verbs: ['*']}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: narrow},
+ roleRef: {kind: ClusterRole, name: narrow}, subjects: [{kind: User, name: narrow}]}";
+    lab.sandbox.apply(role).await?;
+    let kubeconfig = lab.sandbox.user_kubeconfig("narrow", None).await?;
+    let config = kube::Config::try_from(kube::config::Kubeconfig::read_from(kubeconfig)?)?;
+    lab.context.cluster = stanch_runtime::Cluster::new(config)?;
+
+    let found =
+        stanch_sandbox::eventually("the role applies", || lab.investigate("cart", "Rollout"))
+            .await?;
+    assert!(
+        found
+            .evidence
+            .contains("# Could not be read\n  pods is forbidden"),
+        "{}",
+        found.evidence
+    );
+    assert_eq!(found.by(), "rule/unknown");
+
+    // A proposal cannot do without the pods, so this is tried again, and then handed over.
+    let incident = lab.dispatch("cart", "Memory").await?;
+    for _ in 1..stanch_decide::claim::MAX_ATTEMPTS {
+        assert_eq!(
+            lab.look(&incident).await?.state().phase,
+            IncidentPhase::Investigating
+        );
+        lab.context
+            .clock
+            .advance(jiff::SignedDuration::from_secs(30));
+    }
+    let found = lab.finding(lab.look(&incident).await?).await?;
+    assert!(found.by() == "rule/failed" && found.record.hypothesis.cause.contains("forbidden"));
+    Ok(())
+}

@@ -13,6 +13,7 @@ mod deliverers;
 mod denials;
 mod git_faults;
 mod incidents;
+mod model;
 mod pull_requests;
 mod sizing;
 mod slots;
