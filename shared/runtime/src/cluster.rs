@@ -58,15 +58,20 @@ impl Cluster {
     }
 
     pub fn new(config: kube::Config) -> Result<Self> {
-        let server = config.cluster_url.to_string().trim_end_matches('/').into();
+        let server = config.cluster_url.to_string();
         let client = config
             .try_into()
             .map_err(|error: kube::Error| ClusterError::no_config(&error))?;
-        Ok(Self {
+        Ok(Self::with_client(client, server.trim_end_matches('/')))
+    }
+
+    /// `server` is what errors call the API server.
+    pub fn with_client(client: kube::Client, server: &str) -> Self {
+        Self {
             client,
-            server,
+            server: server.into(),
             uid: Arc::default(),
-        })
+        }
     }
 
     /// The underlying client, for watches and logs.

@@ -19,7 +19,7 @@ pub enum ClusterError {
     #[error("{0}: grant this in the identity's RBAC role")]
     Forbidden(String),
     #[error(
-        "the cluster does not serve {0}: install Stanch's CRDs with `kubectl apply --server-side -f crds/`"
+        "the cluster does not serve {0}: install Stanch's CRDs with `stanch install` or the Helm chart"
     )]
     NotServed(String),
     #[error("{0}")]

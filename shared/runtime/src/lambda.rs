@@ -1,13 +1,21 @@
 //! The Lambda host: one function behind an SQS FIFO event source with partial batch responses.
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::{
+    collections::BTreeMap,
+    process::ExitCode,
+    time::{Duration, SystemTime},
+};
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use futures::future::join_all;
 use lambda_runtime::{LambdaEvent, service_fn};
 use stanch_api::{Function, Message};
 
-use crate::{Clock, Cluster, Context, Handler, logging};
+use crate::{Clock, Context, Handler, access, logging};
+
+/// The end of an invocation, kept for reporting which messages are done.
+const TIME_TO_REPLY: Duration = Duration::from_secs(2);
+const LONGEST_INVOCATION: Duration = Duration::from_mins(15);
 
 /// The whole `main` of a queue-reading function.
 pub fn serve<F>(function: Function, handle: fn(Context, Message) -> F) -> ExitCode
@@ -17,7 +25,9 @@ where
     start(function, async |context| {
         let handler = &Handler::new(context, handle);
         let on_batch = service_fn(async |event: LambdaEvent<SqsEvent>| {
-            let response = handle_batch(event.payload, |message| handler.call(message)).await;
+            let limit = time_to_work(event.context.deadline(), SystemTime::now());
+            let response =
+                handle_batch(event.payload, limit, |message| handler.call(message)).await;
             Ok::<_, lambda_runtime::Error>(response)
         });
         lambda_runtime::run(on_batch)
@@ -39,11 +49,12 @@ pub async fn start(
             std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_some(),
             "stanch-{function} is a Lambda function: run it under `cargo lambda watch`, or use `stanch run`"
         );
-        let cluster = Cluster::from_environment().await?;
+        let clock = Clock::default();
+        let cluster = access::cluster_for(function, &clock).await?;
         run(Context {
             function,
             cluster,
-            clock: Clock::default(),
+            clock,
         })
         .await
     };
@@ -52,12 +63,25 @@ pub async fn start(
         .map_or_else(|error| logging::give_up(&error), |()| ExitCode::SUCCESS)
 }
 
+/// Lambda never starts an invocation past its deadline, but `cargo lambda watch` reports one in 1970.
+fn time_to_work(deadline: SystemTime, now: SystemTime) -> Duration {
+    let left = deadline.duration_since(now).unwrap_or(LONGEST_INVOCATION);
+    left.saturating_sub(TIME_TO_REPLY)
+}
+
 /// Handles the groups side by side, and each in order. After a failure the rest of that group is
 /// reported as failed too, untouched, which is what keeps a FIFO group in order.
-async fn handle_batch<F>(batch: SqsEvent, call: impl Fn(Message) -> F) -> SqsBatchResponse
+///
+/// What is unfinished after `limit` fails too. If Lambda ended the invocation, the whole batch would.
+async fn handle_batch<F>(
+    batch: SqsEvent,
+    limit: Duration,
+    call: impl Fn(Message) -> F,
+) -> SqsBatchResponse
 where
     F: Future<Output = bool>,
 {
+    let deadline = tokio::time::Instant::now() + limit;
     let mut groups: BTreeMap<Option<String>, Vec<SqsMessage>> = BTreeMap::new();
     for record in batch.records {
         groups
@@ -70,8 +94,13 @@ where
         for record in &records {
             match serde_json::from_str(record.body.as_deref().unwrap_or_default()) {
                 Ok(message) => {
-                    if !call(message).await {
-                        break;
+                    match tokio::time::timeout_at(deadline, call(message)).await {
+                        Ok(true) => {}
+                        Ok(false) => break,
+                        Err(_) => {
+                            tracing::error!(id = record.message_id, "the invocation ran out of time");
+                            break;
+                        }
                     }
                 }
                 Err(error) => {
@@ -116,7 +145,7 @@ mod tests {
         let batch = serde_json::from_value(json!({ "Records": records })).unwrap();
         let called = RefCell::new(Vec::new());
 
-        let response = handle_batch(batch, |message| {
+        let response = handle_batch(batch, LONGEST_INVOCATION, |message| {
             called.borrow_mut().push(message.subject());
             std::future::ready(!message.subject().ends_with("fails"))
         })
@@ -128,5 +157,30 @@ mod tests {
             *called.borrow(),
             ["a1", "fails", "c1", "c2"].map(|name| format!("Incident {name}"))
         );
+    }
+
+    #[tokio::test]
+    async fn a_message_that_outlasts_the_invocation_fails_alone() {
+        let records = ["hangs", "quick"].map(|name| {
+            let body = json!({ "look": { "kind": "Incident", "name": name, "uid": name } });
+            json!({ "messageId": name, "body": body.to_string(), "attributes": { "MessageGroupId": name } })
+        });
+        let batch = serde_json::from_value(json!({ "Records": records })).unwrap();
+
+        let response = handle_batch(batch, Duration::from_millis(1), async |message| {
+            message.group() == "quick" || std::future::pending().await
+        })
+        .await;
+
+        let failures = [json!({ "itemIdentifier": "hangs" })];
+        assert_eq!(json!(response), json!({ "batchItemFailures": failures }));
+    }
+
+    #[test]
+    fn work_ends_before_the_deadline_unless_that_is_the_emulator_s() {
+        let now = SystemTime::now();
+        let left = |deadline| time_to_work(deadline, now).as_secs();
+        assert_eq!(left(now + Duration::from_mins(1)), 58);
+        assert_eq!(left(SystemTime::UNIX_EPOCH + Duration::from_mins(10)), 898);
     }
 }

@@ -4,6 +4,7 @@
 //! for the unexpected: a failed message is delivered again and blocks its group meanwhile. A failure
 //! that it expects, such as a Git host being down, it records in status with a `wakeAt` entry.
 
+mod access;
 mod clock;
 mod cluster;
 mod cluster_error;
