@@ -251,7 +251,7 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: "`Ready`, which names any repository or signer that cannot be reached."
+                description: "`Ready`, which names any repository or signer that cannot be reached, and `RenderersFound`."
                 items:
                   description: One aspect of an object's state, in the standard Kubernetes form.
                   properties:

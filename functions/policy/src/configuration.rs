@@ -3,8 +3,8 @@
 use futures::future::join_all;
 use jiff::SignedDuration;
 use stanch_api::{
-    Function, GitRepository, Managed, READY, RemediationPolicy, RemediationRequest,
-    RemediationSettings, request_condition::PLAN_FRESH,
+    Function, GitRepository, Managed, READY, RENDERERS_FOUND, RemediationPolicy,
+    RemediationRequest, RemediationSettings, request_condition::PLAN_FRESH,
 };
 use stanch_decide::remediation::{Why, permission};
 use stanch_forge::Access;
@@ -65,9 +65,17 @@ pub async fn check_settings(context: &Context) -> anyhow::Result<()> {
         tracing::error!("{}", Redacted::new(&problem.message));
     }
     let now = context.now();
+    let (has_renderers, reason, message) =
+        match stanch_gitops::find_renderers(&stanch_gitops::Options::default()) {
+            Ok(()) => (true, "Found", "kustomize and helm are on PATH.".to_owned()),
+            Err(error) => (false, "NotOnPath", error.to_string()),
+        };
     let record = |settings: &mut RemediationSettings| {
         settings.mark_observed();
         let status = settings.state_mut();
+        status
+            .conditions
+            .set(RENDERERS_FOUND, has_renderers, reason, &message, now);
         if let Some(first) = problems.first() {
             let all: Vec<_> = problems
                 .iter()

@@ -1,6 +1,6 @@
 //! The host without AWS: the forwarder and every function in one process, over queues in memory.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context as _;
 use axum::{
@@ -21,15 +21,20 @@ pub struct Options {
     pub forwarder: stanch_forwarder::Options,
     /// Where the webhook is served, if anywhere.
     pub webhook: Option<TcpListener>,
+    /// A function's own client, where it is not to share the forwarder's.
+    pub identities: BTreeMap<Function, Cluster>,
 }
 
 /// The same functions that the Lambda binaries wrap.
 pub fn handlers(cluster: &Cluster, clock: &Clock) -> [Handler; 8] {
-    let context = |function| Context {
+    handlers_in(|function| Context {
         function,
         cluster: cluster.clone(),
         clock: clock.clone(),
-    };
+    })
+}
+
+fn handlers_in(context: impl Fn(Function) -> Context) -> [Handler; 8] {
     [
         Handler::new(context(Function::Detect), stanch_detect::handle),
         Handler::new(context(Function::Triage), stanch_triage::handle),
@@ -44,13 +49,21 @@ pub fn handlers(cluster: &Cluster, clock: &Clock) -> [Handler; 8] {
 
 /// Runs until it is dropped.
 pub async fn run(cluster: Cluster, clock: Clock, options: Options) -> anyhow::Result<()> {
-    let queues: Arc<dyn Queues> = Arc::new(MemoryQueues::new(handlers(&cluster, &clock)));
-    let context = Context {
-        function: Function::Webhook,
-        cluster: cluster.clone(),
+    let context = |function| Context {
+        function,
+        cluster: options
+            .identities
+            .get(&function)
+            .unwrap_or(&cluster)
+            .clone(),
         clock: clock.clone(),
     };
-    let webhook = serve_webhook(options.webhook, context, Arc::clone(&queues));
+    let queues: Arc<dyn Queues> = Arc::new(MemoryQueues::new(handlers_in(context)));
+    let webhook = serve_webhook(
+        options.webhook,
+        context(Function::Webhook),
+        Arc::clone(&queues),
+    );
     tokio::try_join!(
         stanch_forwarder::run(cluster, queues, clock, options.forwarder),
         webhook

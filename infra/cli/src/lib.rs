@@ -2,11 +2,13 @@
 
 mod connection;
 pub mod control;
+pub mod doctor;
 pub mod embedded;
 pub mod incidents;
-mod output;
+pub mod output;
 pub mod replay;
 pub mod repo;
 pub mod run;
+pub mod setup;
 
 pub use connection::Connection;

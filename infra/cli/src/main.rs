@@ -2,12 +2,15 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use stanch::{Connection, control, incidents, replay, repo, run};
+use clap::{CommandFactory, Parser};
+use stanch::{Connection, control, doctor, incidents, output, replay, repo, run, setup};
 
 #[derive(Parser)]
 #[command(name = "stanch", version, about)]
 enum Command {
+    Install(setup::Install),
+    Uninstall(setup::Uninstall),
+    Doctor(doctor::Doctor),
     Run(run::Run),
 
     #[command(flatten)]
@@ -23,11 +26,25 @@ enum Command {
     Plan(repo::Plan),
     Coverage(repo::Coverage),
     Replay(replay::Replay),
+
+    /// Print a shell's completion script
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "stanch", &mut script);
+    output::print(&String::from_utf8(script)?)
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Install(command) => command.run().await,
+        Command::Uninstall(command) => command.run().await,
+        Command::Doctor(command) => command.run().await,
         Command::Run(command) => command.run().await,
 
         Command::Incidents(command) => Box::pin(command.run()).await,
@@ -40,6 +57,8 @@ async fn main() -> ExitCode {
         Command::Plan(command) => command.run().await,
         Command::Coverage(command) => command.run().await,
         Command::Replay(command) => command.run(),
+
+        Command::Completions { shell } => completions(shell),
     };
     outcome.unwrap_or_else(|error| stanch_runtime::logging::give_up(&error))
 }

@@ -1,16 +1,20 @@
-//! Writes the generated CRDs to the workspace's `crds` folder.
+//! Writes the CRDs, the chart's copies of them and the API reference.
 
 use std::{error::Error, fs, path::Path};
 
+use stanch_api::generated;
+
 fn main() -> Result<(), Box<dyn Error>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../crds");
-    for crd in stanch_api::crds::all() {
-        let plural = crd["spec"]["names"]["plural"]
-            .as_str()
-            .ok_or("a CRD has no plural")?;
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    for (file, crd) in generated::crd_files() {
         let header = "# Generated from shared/api by `make crds`. Do not edit.\n";
-        let yaml = header.to_owned() + &serde_saphyr::to_string(&crd)?;
-        fs::write(folder.join(format!("{plural}.yaml")), yaml)?;
+        fs::write(
+            root.join(file),
+            header.to_owned() + &serde_saphyr::to_string(&crd)?,
+        )?;
     }
-    Ok(())
+    Ok(fs::write(
+        root.join(generated::REFERENCE_FILE),
+        generated::reference(),
+    )?)
 }

@@ -14,6 +14,7 @@ pub mod crds;
 mod detection_policy;
 mod duration;
 mod finding;
+pub mod generated;
 mod incident;
 mod incident_progress;
 mod investigation_policy;

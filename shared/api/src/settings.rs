@@ -193,7 +193,7 @@ pub struct AwsKmsKey {
 pub struct RemediationSettingsStatus {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
-    /// `Ready`, which names any repository or signer that cannot be reached.
+    /// `Ready`, which names any repository or signer that cannot be reached, and `RenderersFound`.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
     /// The requests that hold a remediation slot or the lock on a target.
@@ -216,3 +216,6 @@ pub struct Claim {
     /// When the claim was last made.
     pub claimed_at: MicroTime,
 }
+
+/// The condition by which the settings say that `policy` has kustomize and helm.
+pub const RENDERERS_FOUND: &str = "RenderersFound";

@@ -28,4 +28,4 @@ pub use error::{Error, Reason, Refusal};
 pub use object::ObjectId;
 pub use options::{Limits, Options};
 pub use plan::{Difference, Location, Proof, plan};
-pub use render::Form;
+pub use render::{Form, find_renderers};

@@ -24,6 +24,7 @@ pub(crate) use chart::{CHART_FILE, local_dependencies};
 pub(crate) use folder::{is_manifest, scan_like_flux};
 pub(crate) use helm_release::release_name;
 pub(crate) use pass::objects_in;
+pub use process::find_renderers;
 use serde::Serialize;
 pub(crate) use session::Session;
 

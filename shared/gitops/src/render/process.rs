@@ -48,6 +48,12 @@ impl Renderer {
     }
 }
 
+/// Checks that kustomize and helm are both to be found.
+pub fn find_renderers(options: &Options) -> Result<()> {
+    Renderer::Kustomize.program(options)?;
+    Renderer::Helm.program(options).map(drop)
+}
+
 pub(super) fn run(
     renderer: Renderer,
     arguments: &[String],
