@@ -22,7 +22,7 @@ KEEP :=
 TEST_THREADS ?= 8
 PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
 
-.PHONY: demo test eval lint crds
+.PHONY: demo test eval lint crds package installable
 
 demo:
 	$(if $(filter embedded lambda,$(HOST)),,$(error HOST must be embedded or lambda))
@@ -41,12 +41,26 @@ eval:
 	cargo run --locked -p stanch-eval -- $(EVAL)
 
 lint:
-	@$(TOOLS) lint
+	@$(TOOLS) lint workflows render aws
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(BIN)/ruff check $(PYTHON_FILES)
 	$(BIN)/ruff format --check $(PYTHON_FILES)
 	$(BIN)/mypy --strict $(PYTHON_FILES)
+	$(BIN)/sam validate --lint
+	$(BIN)/helm lint --strict infra/helm/stanch --namespace stanch-system --values infra/helm/example-values.yaml
+	$(BIN)/actionlint
 
+# The functions and their layer, in .aws-sam/build, ready for `sam deploy`.
+package:
+	@$(TOOLS) aws lambda layer
+	$(BIN)/sam build
+	python3 infra/lambda/sizes.py
+
+installable:
+	@$(TOOLS) render cluster
+	infra/cli/check-install.sh
+
+# Also the chart's copies of them, and docs/api.md.
 crds:
 	cargo run --quiet -p stanch-api --example write-crds

@@ -29,12 +29,14 @@ class Group(NamedTuple):
     npm: tuple[str, ...] = ()
 
 
+RENDERERS = ("kustomize==5.8.1", "kubernetes-helm==4.2.0")
+# What goes into Lambda's layer is for Linux, whatever machine installs it.
+PLATFORMS = {"layer": "linux-64"}
+
 GROUPS = {
     "rattler": Group(programs=(), pypi=("py-rattler==0.30.0",)),
-    "render": Group(
-        programs=("kustomize", "helm"),
-        conda=("kustomize==5.8.1", "kubernetes-helm==4.2.0"),
-    ),
+    "render": Group(programs=("kustomize", "helm"), conda=RENDERERS),
+    "layer": Group(programs=(), conda=RENDERERS),
     "cluster": Group(
         programs=(
             "etcd",
@@ -65,17 +67,25 @@ GROUPS = {
         pypi=("aws-sam-cli==1.170.0", "moto[server]==5.2.7"),
     ),
     "lint": Group(programs=("ruff", "mypy"), pypi=("ruff==0.17.8", "mypy==2.5.0")),
+    "workflows": Group(programs=("actionlint",), conda=("actionlint==1.7.12",)),
 }
 
 # Runs under the `rattler` group's Python, so that this script needs only the standard library.
 CONDA_INSTALL = """
 import asyncio, sys, rattler
-async def main(prefix, cache, *specs):
+async def main(prefix, cache, foreign, *specs):
+    system = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in [("__unix", "0"), ("__linux", "5.10"), ("__glibc", "2.34")]
+    ]
     records = await rattler.solve(
         ["conda-forge"],
         specs,
         gateway=rattler.Gateway(cache_dir=cache),
-        virtual_packages=rattler.VirtualPackage.detect(),
+        platforms=[foreign, "noarch"] if foreign else None,
+        virtual_packages=system if foreign else rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
 asyncio.run(main(*sys.argv[1:]))
@@ -106,7 +116,8 @@ def install_packages(group: Group, home: Path) -> None:
     if group.conda:
         ensure("rattler")
         python = TOOLS / "rattler/venv/bin/python"
-        run(python, "-c", CONDA_INSTALL, home / "conda", home / "cache", *group.conda)
+        platform = PLATFORMS.get(home.name, "")
+        run(python, "-c", CONDA_INSTALL, home / "conda", home / "cache", platform, *group.conda)
         shutil.rmtree(home / "cache")
     if group.pypi:
         run(sys.executable, "-m", "venv", home / "venv")

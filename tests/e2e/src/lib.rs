@@ -1,8 +1,10 @@
 //! The harness of the demo and the end-to-end tests: Stanch, running against the sandbox.
 
+pub mod chart;
 pub mod fixtures;
 mod host;
 mod requests;
+pub mod template;
 mod waits;
 mod world;
 

@@ -222,7 +222,7 @@ impl World {
     }
 
     pub async fn start_stanch(&mut self, host: Host) -> Result<()> {
-        self.stanch = host.start(&self.cluster, &self.api, &self.clock).await?;
+        self.stanch = Box::pin(host.start(&self.cluster, &self.clock)).await?;
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod pump;
 mod queues;
+mod secret;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -17,6 +18,7 @@ use tempfile::TempDir;
 use self::pump::Pump;
 pub use self::pump::Traffic;
 pub use self::queues::{Queues, Sqs};
+pub use self::secret::OneSecret;
 use crate::process::{Process, restricted_command, tool_command};
 use crate::{Task, binary, lock, scratch, tls};
 
@@ -111,7 +113,7 @@ pub struct LambdaHost {
 }
 
 impl LambdaHost {
-    /// Each function gets [`Self::env`], then its own variables, and a `PATH` without git.
+    /// Each function gets the queues' endpoint, its own variables, and a `PATH` without git.
     pub async fn start(functions: &[Function]) -> Result<Self> {
         let project = project(functions)?;
         let port = scratch::free_port()?.to_string();
@@ -143,7 +145,8 @@ impl LambdaHost {
             let name = &function.name;
             let start = |_| {
                 let mut command = restricted_command(&function.program)?;
-                command.envs(queue_env(&queues.sqs)).envs([
+                command.envs([
+                    ("AWS_ENDPOINT_URL_SQS", &*queues.sqs.endpoint),
                     ("AWS_LAMBDA_RUNTIME_API", &*format!("{url}/.rt/{name}")),
                     ("AWS_LAMBDA_FUNCTION_NAME", name),
                     ("AWS_LAMBDA_FUNCTION_VERSION", "1"),
@@ -188,7 +191,11 @@ impl LambdaHost {
 
     /// The variables that lead the forwarder, or any other sender, to the queues.
     pub fn env(&self) -> [(&'static str, String); 2] {
-        queue_env(&self.queues.sqs)
+        let sqs = &self.queues.sqs;
+        [
+            ("AWS_ENDPOINT_URL_SQS", sqs.endpoint.clone()),
+            ("STANCH_QUEUE_URL_PREFIX", sqs.url_prefix()),
+        ]
     }
 
     /// Invokes a function directly, with any event.
@@ -221,13 +228,6 @@ impl LambdaHost {
             .map(|(name, (instances, _))| (name.clone(), log(instances)))
             .collect()
     }
-}
-
-fn queue_env(sqs: &Sqs) -> [(&'static str, String); 2] {
-    [
-        ("AWS_ENDPOINT_URL_SQS", sqs.endpoint.clone()),
-        ("STANCH_QUEUE_URL_PREFIX", sqs.url_prefix()),
-    ]
 }
 
 /// A package that only names the functions. The binaries are built already, so it is never compiled.

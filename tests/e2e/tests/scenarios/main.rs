@@ -15,6 +15,7 @@ mod git_faults;
 mod incidents;
 mod model;
 mod pull_requests;
+mod shipping;
 mod sizing;
 mod slots;
 mod story;

@@ -208,6 +208,9 @@ pub async fn apply_channel(
     secrets: Value,
 ) -> Result<()> {
     spec["caBundle"] = json!(tls::ca_pem());
+    world
+        .grant_secret(stanch_api::Function::Notify, name)
+        .await?;
     let secret = json!({
         "apiVersion": "v1", "kind": "Secret",
         "metadata": { "name": name, "namespace": names::SYSTEM_NAMESPACE }, "stringData": secrets,
