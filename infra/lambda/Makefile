@@ -1,6 +1,7 @@
 # `sam build` runs these from the workspace's root, with ARTIFACTS_DIR set.
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
-export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# cargo lambda looks for Zig in the first Python on PATH.
+export PATH := $(CURDIR)/.tools/lambda/venv/bin:$(PATH)
 
 # All nine are built at the first call. One at a time, each would rebuild the dependencies with
 # its own features.

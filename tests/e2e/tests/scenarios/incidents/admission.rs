@@ -8,6 +8,7 @@ use stanch_runtime::ClusterError;
 
 use super::support::{
     ADMISSION_POLICY, EMBEDDED_HOST, RESPONDER, acting_as, install_guards, new_incident,
+    widen_roles,
 };
 
 /// Written out, and not taken from the table that generates the rules.
@@ -215,6 +216,7 @@ fn writes() -> Vec<(&'static str, &'static str, Value, Option<&'static str>)> {
 #[tokio::test]
 async fn each_identity_writes_only_its_own_status_fields() -> Result<()> {
     let world = World::empty().await?;
+    widen_roles(&world).await?;
     install_guards(&world).await?;
     for (row, (who, from, fields, refusal)) in writes().into_iter().enumerate() {
         let incident = incident_in(&world, &format!("row-{row}"), from).await?;

@@ -23,48 +23,28 @@ use tokio::task::JoinSet;
 
 pub const ADMISSION_POLICY: &str =
     include_str!("../../../../../infra/helm/stanch/files/admission-policy.yaml");
-const RESPONDER_ROLE: &str =
-    include_str!("../../../../../infra/helm/stanch/files/responder-role.yaml");
 pub const ROUTING_KEY: &str = "R0UT1NGKEY0123456789abcdefghijkl";
 pub const SIGNING_KEY: &str = "only-the-receiver-knows";
 pub const RESPONDER: &str = "on-call";
 pub const EMBEDDED_HOST: &str = "system:serviceaccount:stanch-system:stanch";
 
-/// RBAC that lets every function write every status, so that only the admission policy refuses.
-fn roles() -> String {
-    let subject = |kind, name: String| json!({ "kind": kind, "name": name });
-    let functions =
-        Function::CONSUMERS.map(|function| subject("Group", format!("stanch:{function}")));
-    let stanch = [&functions[..], &[subject("User", EMBEDDED_HOST.into())]].concat();
-    let object = |kind: &str, name: &str, mut rest: Value| {
-        rest["apiVersion"] = json!("rbac.authorization.k8s.io/v1");
-        rest["kind"] = json!(kind);
-        rest["metadata"] = json!({ "name": name });
-        rest.to_string()
-    };
-    let binding = |role: &str, subjects: Value| {
-        let role_ref =
-            json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role });
-        object(
-            "ClusterRoleBinding",
-            role,
-            json!({ "roleRef": role_ref, "subjects": subjects }),
-        )
-    };
-    let rules = json!([
-        { "apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"] },
-        { "apiGroups": ["stanch.dev"], "resources": ["*"], "verbs": ["*"] },
-        { "apiGroups": [""], "resources": ["events", "configmaps"], "verbs": ["*"] },
-    ]);
-    [
-        object("ClusterRole", "functions", json!({ "rules": rules })),
-        binding("functions", json!(stanch)),
-        binding(
-            "stanch-responder",
-            json!([subject("User", RESPONDER.into())]),
-        ),
-    ]
-    .join("\n---\n")
+/// Lets every function write every status, so that only the admission policy refuses.
+pub async fn widen_roles(world: &World) -> Result<()> {
+    let role =
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: wide},
+        rules: [{apiGroups: [stanch.dev], resources: ['*'], verbs: ['*']}]}";
+    world.cluster.apply(role).await?;
+    let groups = Function::CONSUMERS.map(|function| format!("--group=stanch:{function}"));
+    let mut bind = vec![
+        "create",
+        "clusterrolebinding",
+        "wide",
+        "--clusterrole=wide",
+        "--user",
+        EMBEDDED_HOST,
+    ];
+    bind.extend(groups.iter().map(String::as_str));
+    world.cluster.kubectl(&bind).await.map(drop)
 }
 
 async fn client_of(kubeconfig: &Path) -> Result<Cluster> {
@@ -78,10 +58,20 @@ pub async fn acting_as(world: &World, name: &str) -> Result<Cluster> {
     client_of(&world.cluster.user_kubeconfig(name, Some(name)).await?).await
 }
 
-/// Installs the admission policy and the roles, and waits until the API server acts on them.
+/// Installs the chart's admission policies and roles, and waits until the API server acts on them.
 pub async fn install_guards(world: &World) -> Result<()> {
-    let manifests = [ADMISSION_POLICY, RESPONDER_ROLE, &roles()];
-    world.cluster.apply(&manifests.join("\n---\n")).await?;
+    stanch_e2e::chart::Mode::Lambda
+        .install_access(&world.cluster)
+        .await?;
+    let bind = [
+        "create",
+        "clusterrolebinding",
+        RESPONDER,
+        "--clusterrole=stanch-responder",
+        "--user",
+        RESPONDER,
+    ];
+    world.cluster.kubectl(&bind).await?;
     let probe = world.api.create(&new_incident("probe", "Other")?).await?;
     let responder = acting_as(world, RESPONDER).await?;
     eventually("the admission policy is enforced", || async {
