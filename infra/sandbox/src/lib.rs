@@ -74,6 +74,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Waits for a delay that a scenario has set. Even a sleep of zero would take a millisecond.
+async fn pause(delay: &Mutex<std::time::Duration>) {
+    let delay = *lock(delay);
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
+}
+
 /// A background task that is cancelled when it is dropped.
 struct Task(tokio::task::AbortHandle);
 

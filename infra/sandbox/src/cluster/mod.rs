@@ -171,6 +171,11 @@ impl Cluster {
             .map(drop)
     }
 
+    /// Kills the controller manager and the scheduler of a cluster from [`Self::start`].
+    pub async fn stop_controllers(&self) {
+        self.plane().await.controllers.clear();
+    }
+
     /// Kills the API server. It stays down until [`Self::restart_api_server`].
     pub async fn stop_api_server(&self) {
         self.plane().await.api_server.kill();

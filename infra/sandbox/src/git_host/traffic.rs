@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use axum::body::Bytes;
@@ -13,7 +14,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::tls::{self, TlsServer};
-use crate::{lock, text};
+use crate::{lock, pause, text};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -23,6 +24,8 @@ pub struct Call {
     pub body: Bytes,
     /// What it was answered with, once it has been.
     pub status: Option<StatusCode>,
+    /// When it came or, once it has been, when it was answered.
+    pub at: Instant,
 }
 
 impl Call {
@@ -127,6 +130,7 @@ struct Rule {
 pub struct Traffic {
     calls: Arc<Mutex<Vec<Call>>>,
     rules: Arc<Mutex<Vec<Rule>>>,
+    delay: Arc<Mutex<Duration>>,
 }
 
 impl Traffic {
@@ -160,6 +164,11 @@ impl Traffic {
         });
     }
 
+    /// Holds every call for this long from now on.
+    pub fn delay(&self, by: Duration) {
+        *lock(&self.delay) = by;
+    }
+
     pub fn recover(&self) {
         lock(&self.rules).clear();
     }
@@ -189,7 +198,9 @@ impl Traffic {
                 headers,
                 body,
                 status: None,
+                at: Instant::now(),
             };
+            pause(&traffic.delay).await;
             let fault = traffic.fault_for(&call);
             let response = match fault {
                 None | Some(Fault::LoseReply) => host(call.clone()).await.unwrap_or_else(|error| {
@@ -200,6 +211,7 @@ impl Traffic {
             let response = fault.map_or(response, Fault::into_response);
             lock(&traffic.calls).push(Call {
                 status: Some(response.status()),
+                at: Instant::now(),
                 ..call
             });
             response

@@ -65,6 +65,7 @@ struct Instances {
     http: reqwest::Client,
     processes: Mutex<Vec<Process>>,
     crashes: AtomicU64,
+    delay: Mutex<Duration>,
 }
 
 impl Instances {
@@ -159,6 +160,7 @@ impl LambdaHost {
                 url: format!("{url}/2015-03-31/functions/{name}/invocations"),
                 http: tls::client()?,
                 crashes: AtomicU64::new(0),
+                delay: Mutex::default(),
                 processes: Mutex::new(
                     (0..function.concurrency)
                         .map(start)
@@ -213,6 +215,23 @@ impl LambdaHost {
             .iter()
             .map(|(name, (_, traffic))| (name.clone(), lock(traffic).clone()))
             .collect()
+    }
+
+    /// Holds every batch for this long between its queue and its function, from now on.
+    pub fn delay(&self, by: Duration) {
+        for (instances, _) in self.functions.values() {
+            *lock(&instances.delay) = by;
+        }
+    }
+
+    /// Each running process, with its function's name.
+    pub fn process_ids(&self) -> Vec<(&str, u32)> {
+        let mut ids = Vec::new();
+        for (name, (instances, _)) in &self.functions {
+            let processes = lock(&instances.processes);
+            ids.extend(processes.iter().map(|it| (name.as_str(), it.id())));
+        }
+        ids
     }
 
     /// All that each function has printed, by function name.

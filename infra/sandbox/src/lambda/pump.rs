@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Instances;
 use super::queues::Sqs;
-use crate::{lock, text};
+use crate::{lock, pause, text};
 
 /// Lambda would wait out the visibility timeout, which tests have no time for.
 const RETRY_AFTER_SECONDS: u32 = 1;
@@ -47,6 +47,7 @@ impl Pump {
         if messages.is_empty() {
             return Ok(());
         }
+        pause(&self.function.delay).await;
         let records: Vec<_> = messages
             .iter()
             .map(|message| self.record(message))
