@@ -22,7 +22,7 @@ KEEP :=
 TEST_THREADS ?= 8
 PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
 
-.PHONY: demo test eval lint crds package installable
+.PHONY: demo test bench eval lint crds package installable
 
 demo:
 	$(if $(filter embedded lambda,$(HOST)),,$(error HOST must be embedded or lambda))
@@ -34,6 +34,13 @@ test:
 	@$(TOOLS) render cluster lambda aws
 	cargo build --workspace --locked
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --workspace --locked
+
+# For example: make bench BENCH="--only forwarder,storm"
+bench:
+	@$(TOOLS) render cluster lambda
+	cargo build --release --locked --package stanch --package stanch-forwarder --package stanch-bench \
+		$(patsubst functions/%,--package stanch-%,$(wildcard functions/*))
+	@RUST_LOG=error target/release/stanch-bench $(BENCH)
 
 # For example: make eval EVAL="--endpoint my-model.yaml --only image,probe"
 eval:
