@@ -21,7 +21,7 @@ use crate::{Forwarder, Outbox, index::Index, locked, watch::Target};
 
 /// The kinds whose status can show a symptom, with their page sizes and whether they may be absent.
 const WATCHED: [(&str, &str, u32, bool); 9] = [
-    ("v1", "Pod", 150, false),
+    ("v1", "Pod", 50, false),
     ("v1", "Node", 50, false),
     ("apps/v1", "Deployment", 50, false),
     ("batch/v1", "Job", 50, false),
@@ -53,7 +53,7 @@ pub fn config_map_selector() -> String {
 fn warnings() -> Target {
     Target {
         fields: Some("type=Warning".into()),
-        ..Target::new("v1", "Event", 500)
+        ..Target::new("v1", "Event", 200)
     }
 }
 
