@@ -19,7 +19,7 @@ use crate::{
 
 const MAX_FILES: usize = 200_000;
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const MAX_ARCHIVE_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_ARCHIVE_BYTES: u64 = 256 << 20;
 const MAX_LINKS_IN_A_PATH: usize = 40;
 
 pub(crate) type Content = Arc<[u8]>;
@@ -75,6 +75,14 @@ impl Checkout {
             entries,
             graph,
         }))
+    }
+
+    pub(crate) fn bytes_in_memory(&self) -> u64 {
+        let sizes = self.0.entries.values().map(|entry| match entry {
+            Entry::InMemory(content) => content.len() as u64,
+            _ => 0,
+        });
+        sizes.sum()
     }
 
     pub(crate) fn of_one_file(name: &str, content: Content) -> Self {

@@ -78,10 +78,19 @@ impl Graph {
                 graph
                     .kustomizations
                     .insert(path.to_owned(), document["kind"] == "Component");
-                graph.add(
-                    &Reader::File(path.to_owned()),
-                    kustomization_reads(checkout, path, &document),
-                );
+                let reads = kustomization_reads(checkout, path, &document);
+                // Variables reach the output from inline patches and generators' inputs too.
+                for file in reads
+                    .iter()
+                    .map(String::as_str)
+                    .filter(|read| !is_manifest(read))
+                    .chain([path])
+                {
+                    if let Ok(Some(content)) = checkout.file(file) {
+                        graph.scan_signs(file, &content, |_| {});
+                    }
+                }
+                graph.add(&Reader::File(path.to_owned()), reads);
             } else if name == CHART_FILE
                 && let Some(chart) = document()
             {
@@ -111,19 +120,30 @@ impl Graph {
         graph
     }
 
-    fn scan_manifest(&mut self, checkout: &Checkout, path: &str, content: &[u8]) {
-        let mut delivers = false;
+    /// Notes the variables that a file uses, and passes on its other signs.
+    fn scan_signs(&mut self, path: &str, content: &[u8], mut other: impl FnMut(&[u8])) {
         for sign in SIGNS.find_iter(content).map(|found| found.as_bytes()) {
-            if let Some(name) = sign.strip_prefix(b"${") {
-                self.variables
-                    .entry(String::from_utf8_lossy(name).into())
-                    .or_default()
-                    .insert(path.to_owned());
-            } else if sign.ends_with(b".io/") {
-                delivers = true;
-            } else {
-                self.workload_files.insert(path.to_owned());
+            match sign.strip_prefix(b"${") {
+                Some(name) => {
+                    _ = self
+                        .variables
+                        .entry(String::from_utf8_lossy(name).into())
+                        .or_default()
+                        .insert(path.to_owned())
+                }
+                None => other(sign),
             }
+        }
+    }
+
+    fn scan_manifest(&mut self, checkout: &Checkout, path: &str, content: &[u8]) {
+        let (mut delivers, mut has_workload) = (false, false);
+        self.scan_signs(path, content, |sign| {
+            delivers |= sign.ends_with(b".io/");
+            has_workload |= !sign.ends_with(b".io/");
+        });
+        if has_workload {
+            self.workload_files.insert(path.to_owned());
         }
         for object in delivers
             .then(|| objects_in(content).ok())

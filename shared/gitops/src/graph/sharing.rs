@@ -191,10 +191,14 @@ impl<'a> Ownership<'a> {
             .map(|(_, form)| *form);
         match self.head {
             Head::Deliverer(_) => false,
-            Head::Kustomization(_) => self.stages[0]
-                .files
-                .first()
-                .is_some_and(|(root, _)| root == node),
+            // A kustomization file that links to another folder's belongs to that one.
+            Head::Kustomization(folder) => {
+                parent(node) == folder
+                    && self.stages[0]
+                        .files
+                        .first()
+                        .is_some_and(|(root, _)| root == node)
+            }
             Head::Manifests { .. } => form.is_some(),
             Head::Chart { folder, .. } => {
                 form == Some(Form::HelmValues) || below(node, folder).is_some()

@@ -204,7 +204,7 @@ impl<'a> Planner<'a, '_> {
         // Each choice lists the goals to splice in place. The others get an override.
         let mut choices = vec![
             in_place(&|source| !self.has_nearer_values(source)),
-            in_place(&|_| true),
+            in_place(&|source| !self.is_common_values(source)),
             Vec::new(),
         ];
         choices.dedup();
@@ -263,9 +263,35 @@ impl<'a> Planner<'a, '_> {
     fn has_nearer_values(&self, source: &Source) -> bool {
         let named_by_a_person = matches!(self.recipe.head, Head::Chart { .. });
         let general = source.form == Form::ChartDefault
-            || (source.form == Form::HelmValues && named_by_a_person);
+            || (source.form == Form::HelmValues && named_by_a_person)
+            || self.is_common_values(source);
         let nearer = |layer: &Layer| matches!(layer, Layer::Values { file: Some(file), .. } if *file != source.file);
         general && self.last_stage().layers.iter().any(nearer)
+    }
+
+    /// A deliverer's earlier values file, which another cluster's may read unseen. It is never edited.
+    fn is_common_values(&self, source: &Source) -> bool {
+        let stage = self.last_stage();
+        let is_values_file = |file: &String| {
+            stage
+                .files
+                .iter()
+                .any(|(read, form)| read == file && *form == Form::HelmValues)
+        };
+        let own: Vec<_> = stage
+            .layers
+            .iter()
+            .filter_map(|layer| match layer {
+                Layer::Values {
+                    file: Some(file), ..
+                } if is_values_file(file) => Some(file),
+                _ => None,
+            })
+            .collect();
+        matches!(self.recipe.head, Head::Deliverer(_))
+            && source.form == Form::HelmValues
+            && !own.is_empty()
+            && !own.contains(&&source.file)
     }
 
     fn splice<'x>(&self, sources: impl Iterator<Item = &'x Source>) -> Texts {

@@ -14,6 +14,9 @@ use crate::{
 };
 
 const MAX_APPLICATIONS: usize = 5_000;
+/// Nested matrices multiply, so the work is capped as well as its result.
+const MAX_GENERATOR_RUNS: usize = 20_000;
+const MAX_FILLED_BYTES: usize = 1 << 20;
 
 /// By dotted name, as a template spells them.
 type Parameters = BTreeMap<String, String>;
@@ -52,8 +55,9 @@ impl Pass<'_, '_> {
 /// What cannot be evaluated here is left as `{{…}}`.
 pub(crate) fn applications(set: &Object, checkout: &Checkout, read: Read) -> Vec<Object> {
     let generators = set.body.items("/spec/generators").iter();
+    let mut runs_left = MAX_GENERATOR_RUNS;
     let all: Vec<_> = generators
-        .flat_map(|generator| generate(generator, checkout, read))
+        .flat_map(|generator| generate(generator, checkout, read, &mut runs_left))
         .take(MAX_APPLICATIONS)
         .collect();
     let application = |parameters: &Parameters| {
@@ -68,11 +72,23 @@ pub(crate) fn applications(set: &Object, checkout: &Checkout, read: Read) -> Vec
     all.iter().map(application).collect()
 }
 
-fn generate(generator: &Value, checkout: &Checkout, read: Read) -> Vec<Parameters> {
+fn generate(
+    generator: &Value,
+    checkout: &Checkout,
+    read: Read,
+    runs_left: &mut usize,
+) -> Vec<Parameters> {
+    let Some(left) = runs_left.checked_sub(1) else {
+        return vec![Parameters::new()];
+    };
+    *runs_left = left;
     if let [first, second] = generator.items("/matrix/generators") {
         let mut product = Vec::new();
-        for outer in generate(first, checkout, read) {
-            let inner = generate(&fill(second, &outer), checkout, read).into_iter();
+        for outer in generate(first, checkout, read, runs_left) {
+            if product.len() == MAX_APPLICATIONS {
+                break;
+            }
+            let inner = generate(&fill(second, &outer), checkout, read, runs_left).into_iter();
             let room = MAX_APPLICATIONS - product.len();
             product.extend(
                 inner
@@ -189,6 +205,7 @@ fn fill(template: &Value, parameters: &Parameters) -> Value {
                         rest,
                     ])
                 });
+                let known = known.filter(|_| filled.len() < MAX_FILLED_BYTES);
                 filled.extend(known.unwrap_or(["{{", part]));
             }
             filled.into()

@@ -9,7 +9,7 @@ use super::{
     kustomize::{amend, patches_layer},
     pass::split_documents,
     scan_like_flux,
-    substitute::substitute,
+    substitute::{MAX_GROWTH_BYTES, substitute},
 };
 use crate::{
     checkout::{join, shown},
@@ -138,7 +138,17 @@ impl Pass<'_, '_> {
             if plain.iter().any(disabled) {
                 objects.extend(plain);
             } else {
-                objects.extend(self.objects(&substitute(document, &variables, unknown))?);
+                let too_large = || {
+                    crate::Reason::LimitExceeded.because(format!(
+                        "postBuild adds more than {} MiB to one object",
+                        MAX_GROWTH_BYTES >> 20
+                    ))
+                };
+                objects.extend(
+                    self.objects(
+                        &substitute(document, &variables, unknown).ok_or_else(too_large)?,
+                    )?,
+                );
             }
         }
         Ok(objects)

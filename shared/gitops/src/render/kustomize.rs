@@ -82,10 +82,12 @@ impl Pass<'_, '_> {
             );
             return Err(Reason::LimitExceeded.because(message));
         }
+        let mut is_ambiguous = false;
         let (file, written) = match (self.kustomization_file(folder), amend) {
             (Some(file), _) => {
                 let real = self.resolve(folder, file_name(&file))?;
                 let content = self.read(&real, Form::KustomizePatch)?;
+                is_ambiguous = references::may_read_differently(&content);
                 (real.clone(), self.document(&real, &content)?)
             }
             (None, Some(_)) => (join(folder, "kustomization.yaml"), Value::Null),
@@ -106,7 +108,8 @@ impl Pass<'_, '_> {
         }
         self.follow_all(folder, &file, &mut kustomization, depth)
             .map_err(|error| error.in_file(&self.session.describe(&file)))?;
-        if kustomization != written {
+        // kustomize must see exactly the references that were walked.
+        if kustomization != written || is_ambiguous {
             self.write_json(&file, &kustomization);
         }
         Ok(kustomization)
@@ -128,6 +131,12 @@ impl Pass<'_, '_> {
             return Err(unsupported(
                 "helmGlobals.configHome or helmChartInflationGenerator",
             ));
+        }
+        for entry in references::PLUGIN_KEYS
+            .iter()
+            .flat_map(|key| strings(kustomization, key))
+        {
+            check_plain(entry.as_bytes())?;
         }
         for reference in references::of_kustomization(kustomization) {
             let path = match RemoteBase::parse(&reference.path)
@@ -189,6 +198,7 @@ impl Pass<'_, '_> {
                 } else {
                     self.read(path, Form::KustomizePatch)?
                 };
+                check_plain(&configurations)?;
                 for configuration in
                     super::objects_in(&configurations).map_err(|cause| cause.refusal(path))?
                 {
@@ -321,6 +331,15 @@ pub(super) fn amend(kustomization: &mut Value, settings: &Value) {
         }
         kustomization[key] = all.into();
     }
+}
+
+fn check_plain(configuration: &[u8]) -> Result<()> {
+    if references::may_read_differently(configuration) {
+        return Err(unsupported(
+            "a YAML tag or merge key in a plugin's configuration",
+        ));
+    }
+    Ok(())
 }
 
 fn unsupported(what: &str) -> crate::Error {

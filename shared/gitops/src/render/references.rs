@@ -93,7 +93,15 @@ pub(crate) fn of_kustomization(kustomization: &Value) -> Vec<Reference> {
     found
 }
 
-const PLUGIN_KEYS: [&str; 3] = ["generators", "transformers", "validators"];
+/// Whether Go's YAML could read other values than we do: it decodes tags such as `!!binary`, and
+/// lets a later merge key win.
+pub(super) fn may_read_differently(yaml: &[u8]) -> bool {
+    yaml.windows(2)
+        .any(|pair| matches!(pair, b"!!" | b"!<" | b"<<"))
+        || yaml.windows(4).any(|word| word == b"%TAG")
+}
+
+pub(super) const PLUGIN_KEYS: [&str; 3] = ["generators", "transformers", "validators"];
 
 pub(crate) fn inline_plugins(kustomization: &Value) -> Vec<Value> {
     let entries = PLUGIN_KEYS
@@ -160,7 +168,15 @@ pub(crate) fn charts(kustomization: &Value) -> Vec<ChartUse<'_>> {
 }
 
 /// The documents in an entry that holds YAML in place of a path.
+/// kustomize falls back to reading such an entry as a path, so one that could lead out is a path.
 fn inline(entry: &str) -> Option<Vec<Value>> {
+    let lower = entry.to_ascii_lowercase();
+    let leads_out = ["/", "../", "http:", "https:", "file:"]
+        .iter()
+        .any(|start| lower.starts_with(start));
+    if leads_out || entry.contains("/../") {
+        return None;
+    }
     let documents = yaml::documents(entry.as_bytes()).ok()?;
     documents.iter().any(Value::is_object).then_some(documents)
 }

@@ -73,6 +73,21 @@ impl<'a> Session<'a> {
         let known = self.mounts.iter().position(|(own, _)| own == name);
         if known.is_none() {
             self.mounts.push((name.to_owned(), fetch(&self.fetcher)?));
+            let limit = crate::checkout::MAX_ARCHIVE_BYTES;
+            if self
+                .mounts
+                .iter()
+                .map(|(_, tree)| tree.bytes_in_memory())
+                .sum::<u64>()
+                > limit
+            {
+                self.mounts.pop();
+                let message = format!(
+                    "the root's charts and remote bases unpack to more than {} MiB in all",
+                    limit >> 20
+                );
+                return Err(crate::Reason::LimitExceeded.because(message));
+            }
         }
         Ok(format!(
             "{MOUNTS}{}",

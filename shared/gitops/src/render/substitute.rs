@@ -2,26 +2,32 @@
 
 use std::collections::BTreeMap;
 
-/// An undefined variable with no default becomes `unknown`.
+/// Far above the 1.5 MiB of an object that a cluster can store.
+pub(super) const MAX_GROWTH_BYTES: usize = 4 << 20;
+
+/// An undefined variable with no default becomes `unknown`. `None` if the text grows past the limit.
 pub(super) fn substitute(
     text: &str,
     variables: &BTreeMap<String, String>,
     unknown: &str,
-) -> String {
+) -> Option<String> {
     let mut result = String::with_capacity(text.len());
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
         result.push_str(before);
         if let Some((expression, after)) = after.strip_prefix('{').and_then(split_at_closing_brace)
         {
-            result.push_str(&evaluate(expression, variables, unknown));
+            result.push_str(&evaluate(expression, variables, unknown)?);
+            if result.len() > text.len() + MAX_GROWTH_BYTES {
+                return None;
+            }
             rest = after;
         } else {
             result.push('$');
             rest = after.strip_prefix('$').unwrap_or(after);
         }
     }
-    result + rest
+    Some(result + rest)
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
@@ -38,7 +44,11 @@ fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
     None
 }
 
-fn evaluate(expression: &str, variables: &BTreeMap<String, String>, unknown: &str) -> String {
+fn evaluate(
+    expression: &str,
+    variables: &BTreeMap<String, String>,
+    unknown: &str,
+) -> Option<String> {
     let name_end = expression
         .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
         .unwrap_or(expression.len());
@@ -49,7 +59,10 @@ fn evaluate(expression: &str, variables: &BTreeMap<String, String>, unknown: &st
         .find_map(|sign| operation.strip_prefix(sign))
     {
         let value = defined.filter(|value| !value.is_empty());
-        return value.map_or_else(|| substitute(default, variables, unknown), str::to_owned);
+        return value.map_or_else(
+            || substitute(default, variables, unknown),
+            |value| Some(value.to_owned()),
+        );
     }
     let value = defined.unwrap_or(unknown);
     if let Some(replacement) = operation.strip_prefix('/') {
@@ -57,19 +70,24 @@ fn evaluate(expression: &str, variables: &BTreeMap<String, String>, unknown: &st
             .strip_prefix('/')
             .map_or((1, replacement), |rest| (usize::MAX, rest));
         let (old, new) = replacement.split_once('/').unwrap_or((replacement, ""));
-        return value.replacen(old, new, count);
+        let growth = value
+            .matches(old)
+            .take(count)
+            .count()
+            .saturating_mul(new.len());
+        return (growth <= MAX_GROWTH_BYTES).then(|| value.replacen(old, new, count));
     }
     if let Some(range) = operation.strip_prefix(':') {
         let (start, length) = range.split_once(':').unwrap_or((range, ""));
         let rest = value.chars().skip(start.parse().unwrap_or(0));
-        return rest.take(length.parse().unwrap_or(usize::MAX)).collect();
+        return Some(rest.take(length.parse().unwrap_or(usize::MAX)).collect());
     }
-    match operation {
+    Some(match operation {
         "^^" => value.to_uppercase(),
         ",," => value.to_lowercase(),
         // Any other operation is a function of the value, so a change still shows in the proof.
         _ => value.to_owned(),
-    }
+    })
 }
 
 #[cfg(test)]
@@ -86,7 +104,21 @@ mod tests {
             ("${a:0:2} ${a/-/_} ${a^^}", "eu eu_west EU-WEST"),
             ("${a", "${a"),
         ] {
-            assert_eq!(substitute(text, &variables, ""), result);
+            assert_eq!(substitute(text, &variables, "").unwrap(), result);
         }
+    }
+
+    #[test]
+    fn text_that_would_grow_without_bound_is_refused() {
+        let variables = [("a".to_owned(), "x".repeat(1 << 20))].into();
+        assert_eq!(substitute(&"${a}".repeat(100_000), &variables, ""), None);
+        assert_eq!(
+            substitute(
+                &format!("${{a//x/{}}}", "y".repeat(100_000)),
+                &variables,
+                ""
+            ),
+            None
+        );
     }
 }

@@ -275,3 +275,18 @@ async fn jsonnet_and_plugins_are_refused() {
             .contains("plugin")
     );
 }
+
+#[tokio::test]
+async fn a_common_values_file_is_overridden_even_where_no_other_reader_shows() {
+    let (repo, cluster) = delivered(&source(
+        "path: chart\nhelm: {valueFiles: [../env/common.yaml, ../env/prod.yaml]}",
+    ));
+    let repo = repo
+        .with("env/common.yaml", "memoryLimits: 128Mi\n")
+        .with("env/prod.yaml", "region: eu\n");
+    assert_adds(
+        &repo.raise_in(&cluster).await.unwrap(),
+        "env/prod.yaml",
+        "memoryLimits: 256Mi",
+    );
+}

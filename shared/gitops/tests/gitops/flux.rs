@@ -117,7 +117,16 @@ async fn a_variable_is_shared_only_if_another_kustomization_uses_it() {
         "size: 256Mi",
     );
 
-    let repo = repo.replacing("web/web.yaml", "128Mi", "${size}");
+    let annotated = "resources: [web.yaml]\ncommonAnnotations: {size: '${size}'}\n";
+    let repo = repo.with("web/kustomization.yaml", annotated);
+    assert_eq!(
+        added(&repo.raise_in(&cluster).await.unwrap()).0,
+        "app/api.yaml"
+    );
+
+    let repo = repo
+        .with("web/kustomization.yaml", "resources: [web.yaml]\n")
+        .replacing("web/web.yaml", "128Mi", "${size}");
     assert_adds(
         &repo.raise_in(&cluster).await.unwrap(),
         "app/api.yaml",

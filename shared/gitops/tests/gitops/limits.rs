@@ -49,6 +49,8 @@ async fn a_reference_that_leaves_the_checkout_is_refused() {
     for kustomization in [
         format!("resources: [{absolute}]"),
         format!("Resources: [../../..{absolute}]"),
+        format!("resources: ['a: b/../../../..{absolute}']"),
+        format!("patchesStrategicMerge: ['{absolute}#: a']"),
         "resources: [link.yaml]".into(),
         "resources: [loop/a.yaml]".into(),
         format!("patches: [{{path: {absolute}}}]"),
@@ -148,4 +150,56 @@ async fn references_in_a_circle_are_refused() {
             .contains("cycle")
     );
     refusal(repo.raise(&root("chart")).await, Reason::LimitExceeded);
+}
+
+#[tokio::test]
+async fn kustomize_sees_only_the_references_that_were_walked() {
+    let outside = Repo::new(&[("api.yaml", &with_limit("1Gi"))]);
+    let absolute = outside.path().join("api.yaml").display().to_string();
+    let merged = format!("resources: [api.yaml]\n<<: {{resources: [{absolute}]}}\n");
+    let repo = Repo::new(&[
+        ("app/kustomization.yaml", &merged),
+        ("app/api.yaml", DEPLOYMENT),
+    ]);
+    assert_eq!(repo.locate(&root("app")).await.unwrap().value, "128Mi");
+
+    let tagged =
+        "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: a}\npath: !!binary L2E=\n";
+    let repo = repo
+        .with("app/kustomization.yaml", "transformers: [plugin.yaml]")
+        .with("app/plugin.yaml", tagged);
+    refusal(repo.raise(&root("app")).await, Reason::Unsupported);
+}
+
+#[tokio::test]
+async fn deeply_nested_matrices_elsewhere_stop_nothing() {
+    let list = "{list: {elements: [{a: b}, {a: c}]}}";
+    let nested = (0..30).fold("{list: {elements: []}}".to_owned(), |inner, _| {
+        format!("{{matrix: {{generators: [{list}, {inner}]}}}}")
+    });
+    let set = format!(
+        "apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nmetadata: {{name: all}}\nspec: {{generators: [{nested}]}}\n"
+    );
+    let repo = Repo::new(&[("app/api.yaml", DEPLOYMENT), ("other/set.yaml", &set)]);
+    assert_adds(
+        &repo.raise(&root("app")).await.unwrap(),
+        "app/api.yaml",
+        "memory: 256Mi",
+    );
+}
+
+#[tokio::test]
+async fn a_kustomization_linked_from_another_environment_is_not_edited() {
+    let repo = Repo::new(&[
+        ("base/api.yaml", DEPLOYMENT),
+        ("base/kustomization.yaml", "resources: [api.yaml]\n"),
+        ("staging/kustomization.yaml", "resources: [../base]\n"),
+        ("prod/README", ""),
+    ]);
+    symlink(
+        "../staging/kustomization.yaml",
+        repo.path().join("prod/kustomization.yaml"),
+    )
+    .unwrap();
+    refusal(repo.raise(&root("prod")).await, Reason::Shared);
 }
