@@ -120,22 +120,33 @@ impl Forwarder {
 
     async fn watch_for_symptoms(&self, published: &Published) {
         let (pods_listed, deferred) = (&Notify::new(), &Deferred::default());
+        let causes_listed = &tokio::sync::watch::Sender::new(false);
         let statuses = WATCHED.map(|(api_version, kind, page_size, optional)| {
             let target = Target {
                 optional,
                 ..Target::new(api_version, kind, page_size)
             };
-            self.follow(target, move |event| {
-                if kind == "Pod" && matches!(event, Event::InitDone) {
-                    pods_listed.notify_one();
+            async move {
+                // A stuck rollout that is told before its crashing pods would open an incident of its own.
+                if !matches!(kind, "Pod" | "Node") {
+                    _ = causes_listed.subscribe().wait_for(|listed| *listed).await;
                 }
-                self.on_object(published, api_version, kind, event);
-            })
+                self.follow(target, move |event| {
+                    if kind == "Pod" && matches!(event, Event::InitDone) {
+                        pods_listed.notify_one();
+                    }
+                    self.on_object(published, api_version, kind, event);
+                })
+                .await
+            }
         });
         let events = async {
             // An Event is grouped by its pod's owner, which only the pod tells.
             pods_listed.notified().await;
             let live = self.follow(warnings(), |event| {
+                if matches!(event, Event::InitDone) {
+                    causes_listed.send_replace(true);
+                }
                 if let Event::InitApply(event) | Event::Apply(event) = event
                     && let Some(sighting) = self.sighting_in(published, &event)
                 {

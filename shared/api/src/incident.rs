@@ -278,6 +278,9 @@ pub struct IncidentStatus {
     pub wake_at: WakeAt,
 }
 
+/// How long an Incident may lack its first status before it counts as left by a crash of `detect`.
+pub const HALF_MADE_FOR: jiff::SignedDuration = jiff::SignedDuration::from_hours(24);
+
 /// The most entries that `analysisRecords` and `remediationRequests` keep.
 pub const MAX_INCIDENT_REFERENCES: usize = 20;
 

@@ -22,6 +22,7 @@ struct Metadata {
     namespace: Option<String>,
     uid: String,
     generation: Option<i64>,
+    creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<IgnoredAny>,
     annotations: Annotations,
     labels: WatchLabel,
@@ -135,6 +136,9 @@ impl Routable {
         let unread = status.observed_generation != metadata.generation && !half_made;
         let judged = kind == Kind::Incident && status.verdict.is_some() && self.is_open();
         let mut due: BTreeSet<_> = status.wake_at.0.clone().into_iter().collect();
+        if let Some(created) = metadata.creation_timestamp.filter(|_| half_made) {
+            due.insert((Function::Triage, created + crate::HALF_MADE_FOR));
+        }
         if let Some(owner) = self.owner(kind)
             && (unread || judged)
         {

@@ -75,7 +75,12 @@ pub fn step(fault: &Fault, incidents: &[Incident], now: Timestamp) -> Step {
                 && incident.state().severity > Some(Severity::Low)
         })
     };
-    if !blamed.is_empty() && blamed.iter().all(is_told) {
+    let is_explained = if fault.message.contains(super::observe::ONE_OF) {
+        blamed.iter().any(is_told)
+    } else {
+        blamed.iter().all(is_told)
+    };
+    if !blamed.is_empty() && is_explained {
         return Step::Skip;
     }
     if let Some((index, closed)) = previous(fault, incidents) {
@@ -199,7 +204,15 @@ fn takes_in(incident: &Incident, fault: &Fault) -> bool {
             same_container && fault.exit_code.is_none_or(|code| code == SIGKILL)
         }
         (C::Probe, C::CrashLoop) => {
-            same_container && matches!(fault.exit_code, Some(0 | SIGKILL | SIGTERM))
+            // A program that a failed probe stops exits with whatever code it likes.
+            let kills = |symptom: &str| {
+                ["liveness", "startup"]
+                    .iter()
+                    .any(|probe| symptom.to_lowercase().starts_with(probe))
+            };
+            same_container
+                && (matches!(fault.exit_code, Some(0 | SIGKILL | SIGTERM))
+                    || theirs.symptom.as_deref().is_some_and(kills))
         }
         (C::Memory | C::CrashLoop, C::Probe) => same_container,
         // Containers that share an image, or a missing Secret, share the fault.

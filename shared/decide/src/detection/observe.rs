@@ -207,8 +207,7 @@ fn node(node: &Seen) -> Vec<Report<'_>> {
             | "KernelDeadlock" | "ReadonlyFilesystem" => condition.status == "True",
             _ => false,
         };
-        // A cordoned node is being drained or serviced, and is expected to go.
-        bad && !booting(condition) && !node.spec.unschedulable
+        bad && !booting(condition) && !is_leaving(node)
     });
     failing
         .map(|condition| Report {
@@ -221,6 +220,21 @@ fn node(node: &Seen) -> Vec<Report<'_>> {
         })
         .collect()
 }
+
+/// A node that is cordoned, or that an autoscaler is removing, is expected to go.
+fn is_leaving(node: &Seen) -> bool {
+    let mut taints = node.spec.taints.iter().map(|taint| taint.key.as_str());
+    node.spec.unschedulable
+        || taints.any(|key| {
+            matches!(
+                key,
+                "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted"
+            )
+        })
+}
+
+/// Stands before a list of workloads of which at least one, rather than each, is at fault.
+pub(super) const ONE_OF: &str = " in one of";
 
 fn flux(object: &Seen) -> Option<Report<'_>> {
     let failed = object.condition("Ready", "False")?;
@@ -255,17 +269,34 @@ fn argo(application: &Seen) -> Option<Report<'_>> {
             operation.last_transition_time,
         )
     } else if status.health.status == "Degraded" {
-        let degraded = status.resources.iter().filter(|resource| {
-            resource
-                .health
-                .as_ref()
-                .is_some_and(|health| health.status == "Degraded")
-        });
+        // Argo CD 3 no longer stores each resource's health.
+        let says_which = status
+            .resources
+            .iter()
+            .any(|resource| resource.health.is_some());
+        let degraded = status
+            .resources
+            .iter()
+            .filter(|resource| match &resource.health {
+                Some(health) => health.status == "Degraded",
+                None => {
+                    !says_which
+                        && matches!(
+                            resource.kind.as_str(),
+                            "Deployment" | "StatefulSet" | "DaemonSet"
+                        )
+                }
+            });
         let names: Vec<_> = degraded
             .map(|r| format!("{}/{}/{}", r.kind, r.namespace, r.name))
             .collect();
         let message = format!(
-            "the application is degraded: [{}] {}",
+            "the application is degraded{}: [{}] {}",
+            if says_which || names.is_empty() {
+                ""
+            } else {
+                ONE_OF
+            },
             names.join(", "),
             status.health.message
         );

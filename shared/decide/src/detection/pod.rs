@@ -87,6 +87,8 @@ fn death<'a>(
         )
     } else if pod.spec.restart_policy == "Never" && pod.owner().is_some()
         || (code == 0 && !is_backing_off(container))
+// A sidecar is killed when its Job is done.
+|| pod.status.phase == "Succeeded"
         // The node restarted under it.
         || matches!(end.reason.as_str(), "Unknown" | "ContainerStatusUnknown")
     {

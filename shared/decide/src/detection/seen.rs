@@ -57,6 +57,13 @@ pub struct Spec {
     pub paused: bool,
     pub update_strategy: Strategy,
     pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

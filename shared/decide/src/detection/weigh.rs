@@ -178,7 +178,7 @@ impl<'a> Scales<'a> {
         }
         let contradicted = match class {
             C::Scheduling => !pod.spec.node_name.is_empty(),
-            C::Volume | C::Node => pod.status.phase == "Running",
+            C::Volume | C::Node => is_past_setup(pod),
             // Its status would show the failure, and would then be taken as the cause.
             _ => containers(pod, shape).any(|container| container.state.waiting.is_none()),
         };
@@ -296,4 +296,20 @@ fn containers<'a>(pod: &'a Seen, shape: &'a Shape) -> impl Iterator<Item = &'a C
         .container_statuses()
         .filter(|status| Some(&status.name) == shape.container.as_ref());
     named.chain(all.into_iter().flatten())
+}
+
+/// Whether the pod's volumes and network were set up, which it can be while it is still Pending.
+fn is_past_setup(pod: &Seen) -> bool {
+    let has_moved_on = |state: &super::seen::State| {
+        let is_held = |wait: &super::seen::Spell| {
+            matches!(wait.reason.as_str(), "ErrImagePull" | "ImagePullBackOff")
+        };
+        state.running.is_some()
+            || state.terminated.is_some()
+            || state.waiting.as_deref().is_some_and(is_held)
+    };
+    pod.status.phase == "Running"
+        || pod
+            .container_statuses()
+            .any(|container| has_moved_on(&container.state))
 }

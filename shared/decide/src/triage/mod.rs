@@ -80,6 +80,21 @@ pub fn is_unborn(incident: &Incident) -> bool {
     status.severity.is_none() && status.phase == Phase::Detected && status.verdict.is_none()
 }
 
+/// Whether `detect` crashed between making the incident and filling it in, and the symptom, which
+/// would have completed it, never came again.
+pub fn is_abandoned(incident: &Incident, now: Timestamp) -> bool {
+    let meta = &incident.metadata;
+    is_unborn(incident)
+        && meta
+            .annotations
+            .as_ref()
+            .is_some_and(|all| all.contains_key(stanch_api::names::FIRST_DETECTOR_ANNOTATION))
+        && meta
+            .creation_timestamp
+            .as_ref()
+            .is_some_and(|created| created.0 + stanch_api::HALF_MADE_FOR <= now)
+}
+
 /// Whether the incident has been kept for as long as its policy says, and may be deleted.
 pub fn is_expired(incident: &Incident, around: &Surroundings, now: Timestamp) -> bool {
     let status = incident.state();

@@ -127,6 +127,11 @@ fn each_kind_of_fault_opens_one_incident_of_its_class() {
 #[test]
 fn what_healthy_clusters_show_opens_nothing() {
     let healthy = pod(1, running(-50, true));
+    let migrating = with(json!({ "name": "migrate" }), running(-50, false));
+    let initialising = with(
+        pod(1, waiting("PodInitializing", "")),
+        json!({ "status": { "phase": "Pending", "initContainerStatuses": [migrating] } }),
+    );
     let booting = with(
         node(condition(
             "Ready",
@@ -191,6 +196,23 @@ fn what_healthy_clusters_show_opens_nothing() {
         vec![with(
             node(condition("Ready", "Unknown", "", "")),
             json!({ "spec": { "unschedulable": true } }),
+        )],
+        vec![with(
+            node(condition("Ready", "Unknown", "", "")),
+            json!({ "spec": { "taints": [{ "key": "ToBeDeletedByClusterAutoscaler" }] } }),
+        )],
+        vec![
+            initialising.clone(),
+            event(
+                &initialising,
+                "FailedMount",
+                "failed to sync secret cache",
+                1,
+            ),
+        ],
+        vec![with(
+            pod(1, json!({ "state": ended("Error", 137, 0) })),
+            json!({ "spec": { "restartPolicy": "OnFailure" }, "status": { "phase": "Succeeded" } }),
         )],
         vec![old_job],
         vec![kustomization("DependencyNotReady", "infra is not ready")],
@@ -335,4 +357,41 @@ fn a_lost_node_is_not_hidden_under_an_earlier_warning() {
     )]);
     detector.see(&[node(condition("Ready", "Unknown", "NodeStatusUnknown", ""))]);
     assert_eq!(detector.incidents[1].spec.reason, "NodeNotReady");
+}
+
+#[test]
+fn an_application_that_does_not_say_what_is_degraded_adds_nothing_to_its_workloads_incident() {
+    let resources = ["web", "worker"]
+        .map(|name| json!({ "kind": "Deployment", "namespace": "shop", "name": name }));
+    let degraded = [application(
+        &json!({ "health": { "status": "Degraded" }, "resources": resources }),
+    )];
+    assert_eq!(Detector::seeing(&degraded).incidents.len(), 1);
+    let mut crashing = Detector::seeing(&[pod(1, backing_off("Error", 1, 0))]);
+    assert_eq!(crashing.see(&degraded).incidents.len(), 1);
+}
+
+#[test]
+fn a_container_that_its_liveness_probe_stops_is_one_incident_whatever_it_exits_with() {
+    let stopped = pod(
+        1,
+        with(restarted("Error", 2, -5), json!({ "ready": false })),
+    );
+    let probe = event(
+        &stopped,
+        "Unhealthy",
+        "Liveness probe failed: HTTP probe failed with statuscode: 500",
+        3,
+    );
+    let mut detector = Detector::seeing(&[stopped, probe]);
+    let incidents = &detector
+        .see(&[pod(1, backing_off("Error", 2, 0))])
+        .incidents;
+    assert_eq!(
+        incidents
+            .iter()
+            .map(|incident| incident.spec.signal_class)
+            .collect::<Vec<_>>(),
+        [Some(SignalClass::Probe)]
+    );
 }
