@@ -16,7 +16,7 @@ mod options;
 mod plan;
 mod remote;
 mod render;
-mod yaml;
+pub mod yaml;
 
 pub use change::{Change, Field, Target};
 pub use checkout::Checkout;

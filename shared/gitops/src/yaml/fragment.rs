@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Step;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Fragment {
+pub enum Fragment {
     /// Quoted only where it must be.
     Text(String),
     /// A number, a boolean or an alias, written as it is.

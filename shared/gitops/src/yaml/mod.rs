@@ -7,14 +7,16 @@ mod put;
 mod route;
 mod tree;
 
-pub(crate) use fragment::{Fragment, scalar_for};
-pub(crate) use put::put;
-pub(crate) use route::{Route, Step, leaves};
+pub use fragment::Fragment;
+pub(crate) use fragment::scalar_for;
+pub use put::put;
+pub use route::{Route, Step, leaves};
 use serde_json::Value;
-pub(crate) use tree::{Node, YamlError, parse};
+pub use tree::YamlError;
+pub(crate) use tree::{Node, parse};
 
 /// Every document of a file.
-pub(crate) fn documents(content: &[u8]) -> Result<Vec<Value>, YamlError> {
+pub fn documents(content: &[u8]) -> Result<Vec<Value>, YamlError> {
     let text = str::from_utf8(content)
         .map_err(|_| YamlError::Syntax("it is not UTF-8 text; save it as UTF-8".into()))?;
     Ok(parse(text)?.iter().map(|node| node.value()).collect())

@@ -2,6 +2,8 @@
 
 use std::{ops::Range, rc::Rc};
 
+use serde_json::Value;
+
 use super::{
     Fragment, Node, Route, Step, leaves, parse,
     tree::{Shape, Style, parse_part},
@@ -12,7 +14,7 @@ const MAX_ALIASES_KEPT: usize = 4;
 
 /// `text` with `value` at `route` in its document number `document`, or `None` for a shape that
 /// cannot take it. Aliases of what changed keep their old value.
-pub(crate) fn put(text: &str, document: usize, route: &Route, value: &Fragment) -> Option<String> {
+pub fn put(text: &str, document: usize, route: &Route, value: &Fragment) -> Option<String> {
     let value_of = |text: &str| {
         Some(
             parse(text)
@@ -42,11 +44,35 @@ pub(crate) fn put(text: &str, document: usize, route: &Route, value: &Fragment) 
             .iter()
             .find(|(other, old)| other.get(&after) != Some(old));
         let Some((other, old)) = changed else {
-            return Some(edited);
+            return differs_only_at(&before, &after, &route.0, value).then_some(edited);
         };
         edited = put_once(&edited, document, other, &(*old).into())?;
     }
     None
+}
+
+/// Whether `new` arrived at the end of `steps`, and nothing else was added on the way. A key added
+/// under an anchor also shows in its aliases, which a render need not reveal.
+fn differs_only_at(before: &Value, after: &Value, steps: &[Step], new: &Fragment) -> bool {
+    let Some((step, rest)) = steps.split_first() else {
+        return !matches!(new, Fragment::Text(text) if after != text);
+    };
+    match (after, step) {
+        // YAML inside a string.
+        (Value::String(_), _) => before.is_string(),
+        (Value::Object(fields), Step::Key(key)) => {
+            let is_kept = |(own, value)| own == key || before.get(own) == Some(value);
+            fields.iter().all(is_kept) && differs_only_at(&before[key], &after[key], rest, new)
+        }
+        (Value::Array(items), _) => {
+            let old = before.as_array().map_or(&[][..], Vec::as_slice);
+            let at = step.position(old).unwrap_or(old.len());
+            let is_kept = |(own, item)| own == at || old.get(own) == Some(item);
+            items.iter().enumerate().all(is_kept)
+                && differs_only_at(&before[at], &after[at], rest, new)
+        }
+        _ => false,
+    }
 }
 
 fn put_once(text: &str, document: usize, route: &Route, value: &Fragment) -> Option<String> {
@@ -319,6 +345,19 @@ mod tests {
             set("v: |\n  a:\n    b: 1\nz: 1\n", "v.a.c"),
             "v: |\n  a:\n    b: 1\n    c: 1Gi\nz: 1\n"
         );
+    }
+
+    #[test]
+    fn an_edit_that_would_land_elsewhere_or_reach_an_alias_is_refused() {
+        let inner_list = Route(vec![Step::Index(0), Step::Append]);
+        for (text, route) in [
+            ("a: &r\n  cpu: 1\nb: *r\n", Route::keys("a.memory")),
+            ("a: &r\n  cpu: 1\nb:\n  <<: *r\n", Route::keys("a.memory")),
+            ("a: {b}\n:", Route::keys("a.b")),
+            ("- - x", inner_list),
+        ] {
+            assert_eq!(put(text, 0, &route, &"1Gi".into()), None, "{text:?}");
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Step {
+pub enum Step {
     Key(String),
     Index(usize),
     /// The item of a list whose `name` is this.
@@ -15,7 +15,7 @@ pub(crate) enum Step {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Route(pub Vec<Step>);
+pub struct Route(pub Vec<Step>);
 
 impl Step {
     pub fn position(&self, items: &[Value]) -> Option<usize> {
@@ -103,7 +103,7 @@ impl fmt::Display for Route {
 }
 
 /// Every scalar and every empty collection, with list items by index.
-pub(crate) fn leaves(value: &Value) -> Vec<(Route, &Value)> {
+pub fn leaves(value: &Value) -> Vec<(Route, &Value)> {
     let mut found = Vec::new();
     let mut pending = vec![(Route::default(), value)];
     while let Some((route, value)) = pending.pop() {

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 128;
 const MAX_TIGHT_COMMENTS: usize = 32;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum YamlError {
+pub enum YamlError {
     #[error("{0}")]
     Syntax(String),
     #[error("its aliases expand to more than {} MiB, or it nests deeper than {MAX_DEPTH} levels", MAX_BYTES_FROM_ALIASES >> 20)]
