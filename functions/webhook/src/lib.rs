@@ -23,6 +23,8 @@ pub struct Call<'a> {
 /// A status and one line of text. It says nothing about the cluster, as anyone can call.
 pub type Reply = (StatusCode, &'static str);
 
+pub const TOO_LARGE: Reply = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 4 MiB");
+
 const UNAUTHORIZED: Reply = (
     StatusCode::UNAUTHORIZED,
     "the signature or token is missing or wrong",
@@ -31,9 +33,7 @@ const UNAUTHORIZED: Reply = (
 pub async fn handle(context: &Context, queues: &dyn Queues, call: Call<'_>) -> Reply {
     let handled = match call.path.trim_end_matches('/') {
         _ if call.method != Method::POST => return (StatusCode::METHOD_NOT_ALLOWED, "use POST"),
-        _ if call.body.len() > MAX_BODY_BYTES => {
-            return (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 4 MiB");
-        }
+        _ if call.body.len() > MAX_BODY_BYTES => return TOO_LARGE,
         "/alertmanager" => alertmanager::handle(context, queues, &call).await,
         "/git" => git::handle(context, queues, &call).await,
         _ => {

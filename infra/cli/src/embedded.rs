@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Context as _;
 use axum::{
     body::Bytes,
-    extract::DefaultBodyLimit,
+    extract::{DefaultBodyLimit, rejection::BytesRejection},
     http::{HeaderMap, Method, Uri},
 };
 use stanch_api::Function;
@@ -13,7 +13,7 @@ use stanch_runtime::{
     Clock, Cluster, Context, Handler,
     queue::{MemoryQueues, Queues},
 };
-use stanch_webhook::{Call, MAX_BODY_BYTES};
+use stanch_webhook::{Call, MAX_BODY_BYTES, TOO_LARGE};
 use tokio::net::TcpListener;
 
 #[derive(Default)]
@@ -79,7 +79,14 @@ async fn serve_webhook(
     let Some(listener) = listener else {
         return Ok(());
     };
-    let on_call = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
+    let on_call = move |method: Method,
+                        uri: Uri,
+                        headers: HeaderMap,
+                        body: Result<Bytes, BytesRejection>| async move {
+        // Reading fails otherwise only when the caller is gone.
+        let Ok(body) = body else {
+            return TOO_LARGE;
+        };
         let call = Call {
             method: &method,
             path: uri.path(),
