@@ -22,6 +22,7 @@ use stanch_redact::Redacted;
 use crate::output::{Output, print, print_json};
 
 const MAX_BYTES: u64 = 1 << 30;
+const TOO_LARGE: &str = "it is over 1 GiB; save one namespace at a time";
 const HOW_TO_SAVE: &str = "save one with `kubectl get events,pods -A -o json`";
 
 /// Show which incidents a saved cluster would open. It needs no cluster
@@ -75,7 +76,9 @@ fn load(file: &Path, dump: &mut Dump) -> anyhow::Result<()> {
     let mut bytes = if file == "-" {
         read_all(std::io::stdin())?
     } else {
-        read_all(std::fs::File::open(file)?)?
+        let file = std::fs::File::open(file)?;
+        ensure!(file.metadata()?.len() <= MAX_BYTES, TOO_LARGE);
+        read_all(file)?
     };
     if bytes.starts_with(&[0x1f, 0x8b]) {
         bytes = read_all(flate2::read::MultiGzDecoder::new(bytes.as_slice()))?;
@@ -126,10 +129,7 @@ fn load(file: &Path, dump: &mut Dump) -> anyhow::Result<()> {
 fn read_all(from: impl Read) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     from.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= MAX_BYTES,
-        "it is over 1 GiB; save one namespace at a time"
-    );
+    ensure!(bytes.len() as u64 <= MAX_BYTES, TOO_LARGE);
     Ok(bytes)
 }
 

@@ -184,3 +184,13 @@ fn one_garbled_object_is_named_and_the_rest_are_replayed() {
             .ends_with("Symptoms: 2. Incidents: 1.\n")
     );
 }
+
+#[test]
+fn a_file_past_the_size_limit_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 36).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_stanch"));
+    let output = command.arg("replay").arg(file.path()).output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(said.contains("it is over 1 GiB"), "{said}");
+}
