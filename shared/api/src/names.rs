@@ -77,6 +77,25 @@ pub fn dns_label(stem: &str, suffix: &str) -> String {
     label.trim_start_matches('-').to_owned()
 }
 
+/// Whether `text` fits `pattern`. Only `*` is special, since messages are full of the other
+/// characters that globs reserve.
+pub fn is_like(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text
+        .strip_prefix(start)
+        .and_then(|text| text.strip_suffix(end));
+    inner
+        .and_then(|inner| {
+            middle
+                .split('*')
+                .try_fold(inner, |left, part| Some(left.split_once(part)?.1))
+        })
+        .is_some()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

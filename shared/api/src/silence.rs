@@ -86,18 +86,7 @@ impl IncidentSelector {
 }
 
 fn is_like(text: &str, pattern: &str) -> bool {
-    let (text, pattern) = (text.to_ascii_lowercase(), pattern.to_ascii_lowercase());
-    let Some((first, rest)) = pattern.split_once('*') else {
-        return text == pattern;
-    };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(first).and_then(|t| t.strip_suffix(last));
-    between.is_some_and(|between| {
-        middle
-            .split('*')
-            .try_fold(between, |left, part| Some(left.split_once(part)?.1))
-            .is_some()
-    })
+    crate::names::is_like(&pattern.to_ascii_lowercase(), &text.to_ascii_lowercase())
 }
 
 /// As `stanch silence` takes it.

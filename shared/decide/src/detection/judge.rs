@@ -323,9 +323,9 @@ impl<'a> Case<'a> {
 fn ignores(rule: &Ignore, fault: &Fault) -> bool {
     let spec = &fault.spec;
     let fits = |pattern: &Option<String>, text: Option<&str>| {
-        pattern
-            .as_ref()
-            .is_none_or(|pattern| text.is_some_and(|text| is_like(pattern, text)))
+        pattern.as_ref().is_none_or(|pattern| {
+            text.is_some_and(|text| stanch_api::names::is_like(pattern, text))
+        })
     };
     rule.class.is_none_or(|class| class == fault.class)
         && fits(&rule.reason, Some(&spec.reason))
@@ -337,22 +337,4 @@ fn ignores(rule: &Ignore, fault: &Fault) -> bool {
             &rule.message.as_ref().map(|part| format!("*{part}*")),
             Some(&fault.message),
         )
-}
-
-/// Only `*` is special, since messages are full of the other characters that globs reserve.
-fn is_like(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else {
-        return pattern == text;
-    };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text
-        .strip_prefix(start)
-        .and_then(|text| text.strip_suffix(end));
-    inner
-        .and_then(|inner| {
-            middle
-                .split('*')
-                .try_fold(inner, |left, part| Some(left.split_once(part)?.1))
-        })
-        .is_some()
 }
