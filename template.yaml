@@ -757,7 +757,6 @@ Resources:
                   - !GetAtt DetectQueue.Arn
                   - !GetAtt PolicyQueue.Arn
                   - !GetAtt PullRequestQueue.Arn
-                  - !GetAtt VerifyQueue.Arn
               - !If
                 - IsEks
                 - !Ref AWS::NoValue
