@@ -47,6 +47,18 @@ eval:
 	@$(TOOLS) cluster
 	cargo run --locked -p stanch-eval -- $(EVAL)
 
+.PHONY: chaos fuzz
+
+# CHAOS="--seed 7 --rounds 1" replays a round.
+chaos:
+	@$(TOOLS) render cluster
+	cargo build --locked -p stanch-chaos
+	target/debug/stanch-chaos $(CHAOS)
+
+# For example: make fuzz FUZZ="--only yaml --inputs 1000000"
+fuzz:
+	cargo run --locked -p stanch-fuzz -- $(FUZZ)
+
 lint:
 	@$(TOOLS) lint workflows render aws
 	cargo fmt --all --check

@@ -10,6 +10,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Response};
 use axum::{Json, Router};
+use futures::future::{BoxFuture, FutureExt};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -126,8 +127,13 @@ struct Rule {
     is_lasting: bool,
 }
 
+/// The host's answer to a call. The host does nothing until it is awaited.
+pub type Answer = BoxFuture<'static, Response>;
+type Interceptor = Arc<dyn Fn(Call, Answer) -> Answer + Send + Sync>;
+
 #[derive(Clone, Default)]
 pub struct Traffic {
+    interceptor: Arc<Mutex<Option<Interceptor>>>,
     calls: Arc<Mutex<Vec<Call>>>,
     rules: Arc<Mutex<Vec<Rule>>>,
     delay: Arc<Mutex<Duration>>,
@@ -169,6 +175,18 @@ impl Traffic {
         *lock(&self.delay) = by;
     }
 
+    /// Puts `around` between the door and the host, for every call that gets that far.
+    pub fn intercept(&self, around: impl Fn(Call, Answer) -> Answer + Send + Sync + 'static) {
+        *lock(&self.interceptor) = Some(Arc::new(around));
+    }
+
+    fn intercepted(&self, call: &Call, answer: Answer) -> Answer {
+        match lock(&self.interceptor).clone() {
+            Some(around) => around(call.clone(), answer),
+            None => answer,
+        }
+    }
+
     pub fn recover(&self) {
         lock(&self.rules).clear();
     }
@@ -188,7 +206,7 @@ impl Traffic {
         host: impl Fn(Call) -> F + Clone + Send + Sync + 'static,
     ) -> Result<TlsServer>
     where
-        F: Future<Output = Result<Response>> + Send,
+        F: Future<Output = Result<Response>> + Send + 'static,
     {
         let traffic = self.clone();
         let door = move |method, uri, headers, body| async move {
@@ -202,10 +220,13 @@ impl Traffic {
             };
             pause(&traffic.delay).await;
             let fault = traffic.fault_for(&call);
-            let response = match fault {
-                None | Some(Fault::LoseReply) => host(call.clone()).await.unwrap_or_else(|error| {
+            let answer = host(call.clone()).map(|answer| {
+                answer.unwrap_or_else(|error| {
                     message(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}"))
-                }),
+                })
+            });
+            let response = match fault {
+                None | Some(Fault::LoseReply) => traffic.intercepted(&call, answer.boxed()).await,
                 Some(_) => Response::default(),
             };
             let response = fault.map_or(response, Fault::into_response);

@@ -10,7 +10,7 @@ pub mod episode;
 mod fault;
 pub mod judge;
 mod marks;
-mod mask;
+pub mod mask;
 pub mod observe;
 mod pod;
 pub mod replay;

@@ -1,0 +1,3 @@
+//! What happens at each stated limit.
+
+mod limits;
