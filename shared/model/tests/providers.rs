@@ -289,3 +289,10 @@ async fn discovery_finds_what_a_model_accepts_and_later_checks_are_free() {
     let paths: Vec<_> = server.calls().into_iter().map(|call| call.path).collect();
     assert_eq!(paths[before..], ["/gateway/v1/models"]);
 }
+
+#[tokio::test]
+async fn a_reply_past_the_size_limit_is_dropped() {
+    let flood = Reply::saying(&"x".repeat(4 << 20));
+    let (reply, _) = exchange("OpenAI", Form::Text, vec![flood]).await;
+    assert!(reply.unwrap_err().to_string().contains("larger than 4 MiB"));
+}
