@@ -8,7 +8,7 @@ use kube::client::Body;
 use serde_json::Value;
 use stanch_api::{Function, Message};
 use stanch_e2e::World;
-use stanch_runtime::{Cluster, Context, Handler, queue::MemoryQueues};
+use stanch_runtime::{Clock, Cluster, Context, Handler, queue::MemoryQueues};
 use stanch_sandbox::cluster::client_for;
 use tokio::task::JoinSet;
 use tower::BoxError;
@@ -83,9 +83,19 @@ async fn invoke(injector: Arc<Injector>, context: Context, message: Message) -> 
         context.cluster.client().clone(),
         Arc::downgrade(&invocation),
     );
+    let clock = context.clock.clone();
     let gate = tower::service_fn(move |request| {
         let (injector, client, caller) = (Arc::clone(&injector), client.clone(), caller.upgrade());
-        async move { call(&injector, &client, caller, request).await }
+        let clock = clock.clone();
+        async move {
+            let is_request = request.uri().path().contains("/remediationrequests/");
+            let reply = call(&injector, &client, caller, request).await?;
+            if is_request {
+                redate_deletion(reply, &clock).await
+            } else {
+                Ok(reply)
+            }
+        }
     });
     let cluster = Cluster::with_client(kube::Client::new(gate, "default"), "the sandbox");
     let handlers = stanch::embedded::handlers(&cluster, &context.clock);
@@ -132,6 +142,20 @@ async fn call(
     let request = Request::from_parts(head, Body::from(serde_json::to_vec(&body)?));
     let reply = injector.pass(write, client.send(request)).await;
     Ok(reply.ok_or("the connection was reset")??)
+}
+
+/// The API server dates a deletion by the system's time, which the clock has left far behind. Stanch
+/// would take its 15 minutes for closing the pull request to be over before they began.
+async fn redate_deletion(reply: Response<Body>, clock: &Clock) -> Result<Response<Body>, BoxError> {
+    let (head, body) = reply.into_parts();
+    let mut object: Value = serde_json::from_slice(&body.collect_bytes().await?)?;
+    if let Some(at) = object.pointer_mut("/metadata/deletionTimestamp") {
+        *at = format!("{:.0}", clock.now()).into();
+    }
+    Ok(Response::from_parts(
+        head,
+        Body::from(serde_json::to_vec(&object)?),
+    ))
 }
 
 fn resource_of(path: &str) -> &str {

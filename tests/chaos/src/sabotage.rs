@@ -15,6 +15,8 @@ pub enum Guard {
 impl Guard {
     pub(crate) fn strip_from_status_write(self, body: &mut Value) {
         let (parent, field) = match self {
+            // With no marks at all, `detect` counts afresh. It is stale ones that count twice.
+            Self::Marks if body["status"]["firstSeen"].is_string() => return,
             Self::Marks => ("status", "marks"),
             Self::ResourceVersion => ("metadata", "resourceVersion"),
             Self::CommentMarker => return,

@@ -1,3 +1,4 @@
-//! What happens at each stated limit.
+//! The short campaign, and what happens at each stated limit.
 
+mod campaign;
 mod limits;
