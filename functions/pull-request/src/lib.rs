@@ -11,7 +11,10 @@ mod open;
 mod session;
 
 use stanch_api::{Function, Kind, Managed, Message};
-use stanch_decide::remediation::{follow::finalizer_deadline, phases::Step};
+use stanch_decide::remediation::{
+    follow::{finalizer_deadline, is_rate_limited},
+    phases::Step,
+};
 use stanch_remediation::{advance, read_request, stand_down};
 use stanch_runtime::Context;
 
@@ -28,6 +31,9 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
     let Some(mut request) = read_request(&context, &look).await? else {
         return Ok(());
     };
+    if is_rate_limited(&request, context.now()) {
+        return Ok(());
+    }
     let is_ours = |request: &stanch_api::RemediationRequest| {
         request.state().owner() == Some(Function::PullRequest)
     };

@@ -177,6 +177,29 @@ impl World {
         manifests.extend(setup.watch.then(|| fixtures::WATCH.to_owned()));
         world.cluster.apply(&manifests.join("\n---\n")).await?;
         world.start_stanch(setup.host).await?;
+        // Until they are read, new settings wake every request, whatever it is waiting for.
+        world
+            .wait_for(
+                "the settings are read",
+                |settings: &stanch_api::RemediationSettings| {
+                    settings
+                        .status
+                        .as_ref()
+                        .is_some_and(|status| status.observed_generation.is_some())
+                },
+            )
+            .await?;
+        world
+            .wait_for(
+                "the policy is read",
+                |policy: &stanch_api::RemediationPolicy| {
+                    policy
+                        .status
+                        .as_ref()
+                        .is_some_and(|status| status.observed_generation.is_some())
+                },
+            )
+            .await?;
         if setup.deliver.is_some() {
             world.delivered().await?;
         }

@@ -55,6 +55,17 @@ pub fn ending(
     .find_map(|(phase, why)| Some(Ending { phase, why: why? }))
 }
 
+/// Whether the host has asked for a wait that a webhook call or a repeated message must not cut short.
+pub fn is_rate_limited(request: &RemediationRequest, now: Timestamp) -> bool {
+    let status = request.state();
+    status.reason.as_deref() == Some("RateLimited")
+        && status
+            .wake_at
+            .get(stanch_api::Function::PullRequest)
+            .is_some_and(|at| at > now)
+        && !request.is_withdrawn()
+}
+
 /// When a deleted request stops trying to close its pull request.
 pub fn finalizer_deadline(request: &RemediationRequest) -> Option<Timestamp> {
     request

@@ -11,6 +11,7 @@ mod auto_merge;
 mod configuration;
 mod deliverers;
 mod denials;
+mod failed_fixes;
 mod git_faults;
 mod incidents;
 mod model;
