@@ -84,7 +84,7 @@ async fn invoke(injector: Arc<Injector>, context: Context, message: Message) -> 
         Arc::downgrade(&invocation),
     );
     let clock = context.clock.clone();
-    let gate = tower::service_fn(move |request| {
+    let gate = tower::service_fn(move |request: Request<Body>| {
         let (injector, client, caller) = (Arc::clone(&injector), client.clone(), caller.upgrade());
         let clock = clock.clone();
         async move {

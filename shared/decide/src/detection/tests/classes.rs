@@ -127,11 +127,6 @@ fn each_kind_of_fault_opens_one_incident_of_its_class() {
 #[test]
 fn what_healthy_clusters_show_opens_nothing() {
     let healthy = pod(1, running(-50, true));
-    let migrating = with(json!({ "name": "migrate" }), running(-50, false));
-    let initialising = with(
-        pod(1, waiting("PodInitializing", "")),
-        json!({ "status": { "phase": "Pending", "initContainerStatuses": [migrating] } }),
-    );
     let booting = with(
         node(condition(
             "Ready",
@@ -201,15 +196,6 @@ fn what_healthy_clusters_show_opens_nothing() {
             node(condition("Ready", "Unknown", "", "")),
             json!({ "spec": { "taints": [{ "key": "ToBeDeletedByClusterAutoscaler" }] } }),
         )],
-        vec![
-            initialising.clone(),
-            event(
-                &initialising,
-                "FailedMount",
-                "failed to sync secret cache",
-                1,
-            ),
-        ],
         vec![with(
             pod(1, json!({ "state": ended("Error", 137, 0) })),
             json!({ "spec": { "restartPolicy": "OnFailure" }, "status": { "phase": "Succeeded" } }),
@@ -394,4 +380,20 @@ fn a_container_that_its_liveness_probe_stops_is_one_incident_whatever_it_exits_w
             .collect::<Vec<_>>(),
         [Some(SignalClass::Probe)]
     );
+}
+
+#[test]
+fn a_mount_warning_that_has_cleared_opens_nothing_while_an_init_container_runs() {
+    let migrating = with(json!({ "name": "migrate" }), running(-50, false));
+    let initialising = with(
+        pod(1, waiting("PodInitializing", "")),
+        json!({ "status": { "phase": "Pending", "initContainerStatuses": [migrating] } }),
+    );
+    let warning = event(
+        &initialising,
+        "FailedMount",
+        "failed to sync secret cache",
+        1,
+    );
+    assert_eq!(Detector::seeing(&[initialising, warning]).summary(), []);
 }
