@@ -123,13 +123,15 @@ async fn start_once(function: &lambda::Function, event: &Value) -> Result<(f64, 
         ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "1024"),
     ]);
 
+    // The function exits when its runtime API goes, so that must outlive the reading of its memory.
+    let mut server = tokio::task::JoinSet::new();
+    server.spawn(axum::serve(listener, api).into_future());
     let started = Instant::now();
     let process = Process::spawn(command)?;
-    let response = tokio::select! {
-        response = responses.recv() => response,
-        _ = axum::serve(listener, api).into_future() => None,
-        () = tokio::time::sleep(std::time::Duration::from_secs(30)) => None,
-    };
+    let response = tokio::time::timeout(std::time::Duration::from_secs(30), responses.recv())
+        .await
+        .ok()
+        .flatten();
     let (at, body) = response
         .with_context(|| format!("{} gave no response: {}", function.name, process.log()))?;
     let reply: Value = serde_json::from_str(&body)?;
