@@ -377,7 +377,10 @@ pub fn event(event: &SeenEvent, about: impl FnOnce(ObjectRef) -> Arc<About>) -> 
 }
 
 pub fn event_id(event: &SeenEvent) -> u64 {
+    let pod = &event.involved_object.uid;
     match &event.metadata.uid {
+        // A pod is evicted once, and its status tells of the same eviction.
+        _ if event.reason == "Evicted" && !pod.is_empty() => source_id(&[pod, "", pod::EVICTION]),
         Some(uid) => source_id(&[uid]),
         None => source_id(&[
             &event.metadata.name,

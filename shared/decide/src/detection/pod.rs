@@ -5,6 +5,7 @@ use super::{
     seen::{ContainerStatus, Seen, Spell},
 };
 
+pub const EVICTION: &str = "evicted";
 pub const OOM_KILLED: &str = "OOMKilled";
 pub const CRASHING: &str = "CrashLoopBackOff";
 pub const CANNOT_PULL: &str = "ImagePullBackOff";
@@ -23,7 +24,7 @@ pub fn reports(pod: &Seen) -> Vec<Report<'_>> {
             reason: "Evicted",
             reporter: KUBELET,
             message: status.message.clone(),
-            occurrence: "evicted".into(),
+            occurrence: EVICTION.into(),
             at: changes.max().flatten().or(status.start_time),
             past: true,
             ..Report::default()

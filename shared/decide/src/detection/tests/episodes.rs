@@ -225,3 +225,17 @@ fn a_persons_verdict_does_not_mute_a_different_fault_of_the_same_class() {
     assert_eq!(detector.see(&lacking(3, "cache")).incidents.len(), 1);
     assert_eq!(detector.see(&lacking(4, "mail")).incidents.len(), 2);
 }
+
+#[test]
+fn an_eviction_that_status_and_an_event_both_report_counts_once() {
+    let status = json!({ "status": { "phase": "Failed", "reason": "Evicted", "message": "low on memory", "startTime": at(-5) } });
+    let evicted = with(pod(1, json!({ "state": ended("Error", 137, 0) })), status);
+    let mut warning = event(&evicted, "Evicted", "low on memory", 1);
+    let by_status = super::super::observe::status(&serde_json::from_value(evicted).unwrap());
+    let id = |warning: &Value| {
+        super::super::observe::event_id(&serde_json::from_value(warning.clone()).unwrap())
+    };
+    assert_eq!(by_status[0].source.id, id(&warning));
+    warning["reason"] = "Other".into();
+    assert_ne!(by_status[0].source.id, id(&warning));
+}
