@@ -2,7 +2,8 @@
 
 use jiff::SignedDuration;
 use stanch_api::{
-    ConditionStatus, Managed, RemediationPhase as Phase, RemediationPolicy, RemediationRequest,
+    ConditionStatus, GitRepository, Managed, RemediationPhase as Phase, RemediationPolicy,
+    RemediationRequest,
     request_condition::{PLAN_FRESH, POLICY_ALLOWED},
 };
 use stanch_decide::remediation::{
@@ -17,8 +18,8 @@ use stanch_remediation::{Setback, advance, read_settings, read_target, requests_
 use stanch_runtime::{ClusterError, Context};
 
 use crate::{
-    prove::{Source, Unproven},
-    slots,
+    prove::{Head, NOT_LISTED, Source, Unproven},
+    slots, untraced,
 };
 
 /// A freed slot wakes the next in line, so this only covers a wake that was lost.
@@ -128,6 +129,45 @@ async fn permit(
     Ok((policy, target, review))
 }
 
+fn was_refused_for(request: &RemediationRequest, tried: Option<&(String, String)>) -> bool {
+    let status = request.state();
+    let checked = status
+        .checked_commit
+        .clone()
+        .zip(status.checked_delivery.clone());
+    status.phase == Phase::NeedsIntervention && checked.as_ref() == tried
+}
+
+/// The refusal stands whether or not the Git host helps to name a file.
+async fn stop_untraced(
+    context: &Context,
+    repository: Option<&GitRepository>,
+    request: &RemediationRequest,
+    target: &Target,
+    why: Why,
+) -> Stop {
+    let cluster = &context.cluster;
+    let Some(repository) = repository else {
+        return Stop::NeedsPerson(why, None);
+    };
+    let Ok(head) = Head::read(cluster, repository).await else {
+        return Stop::NeedsPerson(why, None);
+    };
+    // There is no delivery to tell one search from the next, so the refusal's words do.
+    let tried = Some((
+        head.commit.clone(),
+        stanch_gitops::blob_id(why.message.as_bytes()),
+    ));
+    if was_refused_for(request, tried.as_ref()) {
+        return Stop::NothingNew;
+    }
+    match untraced::with_likeliest_file(cluster, (repository, &head), request, target, &why).await {
+        Ok(hinted) => Stop::NeedsPerson(hinted, tried),
+        Err(Unproven::Setback(_)) => Stop::NeedsPerson(why, None),
+        Err(_) => Stop::NeedsPerson(why, tried),
+    }
+}
+
 async fn admit(context: &Context, request: &mut RemediationRequest) -> Result<(), Stop> {
     let cluster = &context.cluster;
     if let Some(why) = phases::withdrawal(request) {
@@ -155,10 +195,16 @@ async fn admit(context: &Context, request: &mut RemediationRequest) -> Result<()
         return Err(Stop::InLine(obstacle));
     }
 
-    let source = Source::find(cluster, &settings, &target)
-        .await
-        .map_err(|cause| Stop::of(cause, None))?;
-    let (repository, allowed) = (source.repository, &policy.spec.git_ops.repository_ref);
+    let allowed = &policy.spec.git_ops.repository_ref;
+    let source = match Source::find(cluster, &settings, &target).await {
+        Err(Unproven::Refused(why)) if why.reason != NOT_LISTED => {
+            let mut repositories = settings.spec.repositories.iter();
+            let repository = repositories.find(|entry| entry.name == *allowed);
+            return Err(stop_untraced(context, repository, request, &target, why).await);
+        }
+        found => found.map_err(|cause| Stop::of(cause, None))?,
+    };
+    let repository = source.repository;
     if repository.name != *allowed {
         return Err(Denial::Repository {
             found: repository.name.clone(),
@@ -171,14 +217,7 @@ async fn admit(context: &Context, request: &mut RemediationRequest) -> Result<()
         .await
         .map_err(|cause| Stop::of(cause, None))?;
     let tried = Some((head.commit.clone(), source.delivery_id().to_owned()));
-    if needs_person
-        && request
-            .state()
-            .checked_commit
-            .clone()
-            .zip(request.state().checked_delivery.clone())
-            == tried
-    {
+    if was_refused_for(request, tried.as_ref()) {
         return Err(Stop::NothingNew);
     }
     let proven = source

@@ -8,6 +8,7 @@ mod configuration;
 mod prove;
 mod recheck;
 mod slots;
+mod untraced;
 
 use stanch_api::{Function, Kind, Managed, Message, RemediationPhase};
 use stanch_remediation::{read_request, stand_down};

@@ -18,6 +18,8 @@ const MAX_REPLACEMENT_BYTES: usize = 16 * 1024;
 const MAX_SHOWN_BYTES: usize = 600;
 const MAX_SHOWN: usize = 30;
 
+pub const NOT_LISTED: &str = "RepositoryNotListed";
+
 pub enum Unproven {
     /// Git no longer holds what the plan was made against.
     Stale(Why),
@@ -34,7 +36,7 @@ impl<T: Into<Setback>> From<T> for Unproven {
     }
 }
 
-fn unproven(error: stanch_gitops::Error) -> Unproven {
+pub fn unproven(error: stanch_gitops::Error) -> Unproven {
     let stanch_gitops::Error::Refused(refusal) = error else {
         return error.into();
     };
@@ -70,13 +72,51 @@ pub struct Source<'a> {
     delivery: Delivery,
 }
 
-/// The head of a source's branch.
+/// The head of a repository's target branch.
 pub struct Head {
     pub commit: String,
     forge: Arc<dyn Forge>,
 }
 
 impl Head {
+    pub async fn read(cluster: &Cluster, repository: &GitRepository) -> Result<Self, Unproven> {
+        Self::through(
+            connect(cluster, repository, Access::Read).await?,
+            repository,
+        )
+        .await
+    }
+
+    async fn through(forge: Arc<dyn Forge>, repository: &GitRepository) -> Result<Self, Unproven> {
+        let GitRepository {
+            name,
+            target_branch,
+            ..
+        } = repository;
+        let missing = || {
+            refused(
+                "BranchNotFound",
+                format!("The repository {name} has no branch {target_branch}."),
+            )
+        };
+        let commit = forge
+            .branch_head(target_branch)
+            .await?
+            .ok_or_else(missing)?;
+        Ok(Self { commit, forge })
+    }
+
+    pub async fn checkout(&self) -> Result<Checkout, Unproven> {
+        match self.forge.archive(&self.commit).await {
+            // Asking again for the same commit would only download the same oversized archive.
+            Err(stanch_forge::Error::Invalid(cause)) => Err(Unproven::Unrenderable(Why::new(
+                "ArchiveUnusable",
+                cause.as_str(),
+            ))),
+            archive => Checkout::unpack(archive?).await.map_err(unproven),
+        }
+    }
+
     /// Whether edits proven here are those recorded at `base`: the same text, at the places that
     /// those lines have since moved to. The same text elsewhere in the file is another edit.
     pub async fn has_same_edits(
@@ -124,7 +164,7 @@ impl<'a> Source<'a> {
                 "{} delivers the target from {url}. Add that repository to the RemediationSettings.",
                 delivery.origin.deliverer
             );
-            refused("RepositoryNotListed", message)
+            refused(NOT_LISTED, message)
         };
         Ok(Self {
             repository: repository.ok_or_else(unlisted)?,
@@ -155,17 +195,7 @@ impl<'a> Source<'a> {
             );
             return Err(refused("BranchMismatch", message));
         }
-        let missing = || {
-            refused(
-                "BranchNotFound",
-                format!("The repository {name} has no branch {target_branch}."),
-            )
-        };
-        let commit = forge
-            .branch_head(target_branch)
-            .await?
-            .ok_or_else(missing)?;
-        Ok(Head { commit, forge })
+        Head::through(forge, self.repository).await
     }
 
     pub async fn prove(
@@ -173,17 +203,7 @@ impl<'a> Source<'a> {
         head: &Head,
         request: &RemediationRequest,
     ) -> Result<ProvenEdit, Unproven> {
-        let archive = match head.forge.archive(&head.commit).await {
-            // Asking again for the same commit would only download the same oversized archive.
-            Err(stanch_forge::Error::Invalid(cause)) => {
-                return Err(Unproven::Unrenderable(Why::new(
-                    "ArchiveUnusable",
-                    cause.as_str(),
-                )));
-            }
-            archive => archive?,
-        };
-        let checkout = Checkout::unpack(archive).await.map_err(unproven)?;
+        let checkout = head.checkout().await?;
         let to = &request.spec.target_ref;
         let target = stanch_gitops::Target {
             kind: to.kind.clone(),
@@ -231,7 +251,7 @@ impl<'a> Source<'a> {
     }
 }
 
-fn changes(action: &Action) -> Vec<Change> {
+pub fn changes(action: &Action) -> Vec<Change> {
     let container = action.container().unwrap_or_default().to_owned();
     let field = match action {
         Action::SetContainerMemoryLimit(_) => Field::MemoryLimit {

@@ -51,7 +51,11 @@ impl Session<'_> {
     }
 
     pub async fn open(&mut self) -> Result<(), Setback> {
-        if !self.is_proven_at_head().await? {
+        let (head, planned) = tokio::join!(
+            self.forge.branch_head(&self.source.target_branch),
+            self.planned_commit()
+        );
+        if !self.is_proven_at(head?).await? {
             let fresh = self
                 .request
                 .state()
@@ -66,7 +70,7 @@ impl Session<'_> {
                 &format!("The target branch has moved, so the edit is being proven again.{detail}"),
             ));
         }
-        let commit = match self.planned_commit().await? {
+        let commit = match planned? {
             Ok(commit) => commit,
             Err(why) => return self.fail(why).await,
         };

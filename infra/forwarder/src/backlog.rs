@@ -12,7 +12,9 @@ use crate::batch::{Batch, Stands};
 
 /// A workload's first signal goes at once. While more keep coming, the gap between its messages grows.
 const FIRST_GAP: SignedDuration = SignedDuration::from_secs(1);
-const LAST_GAP: SignedDuration = SignedDuration::from_secs(8);
+const LAST_GAP: SignedDuration = SignedDuration::from_secs(32);
+/// However busy a workload is, a symptom that it has not shown before waits no longer than this.
+const NEWS_GAP: SignedDuration = SignedDuration::from_secs(8);
 /// Symptoms that still stand are sent again: soon at first, since thresholds in time pass unseen.
 const FIRST_REMINDER: SignedDuration = SignedDuration::from_secs(10);
 const LAST_REMINDER: SignedDuration = SignedDuration::from_mins(5);
@@ -109,6 +111,9 @@ impl Backlog {
         // A new symptom in status, such as a kill, goes ahead of its namespace's Events.
         let due = if is_new && origin == Origin::Status {
             Timestamp::UNIX_EPOCH
+        } else if is_new {
+            let last_sent = workload.not_before - workload.gap;
+            now.max(workload.not_before.min(last_sent + NEWS_GAP))
         } else {
             now.max(workload.not_before)
         };
@@ -176,7 +181,7 @@ impl Lane {
             workload.remind_at = now + workload.reminder;
         }
         if !signals.is_empty() {
-            let is_busy = now < workload.not_before + workload.gap && !reminds;
+            let is_busy = now < workload.not_before + workload.gap;
             workload.gap = if is_busy {
                 (workload.gap * 2).min(LAST_GAP)
             } else {
@@ -272,7 +277,8 @@ mod tests {
     fn a_storm_is_coalesced_and_loses_no_source() {
         let (mut backlog, mut messages) = (Backlog::default(), Vec::new());
         for id in 0..50_000 {
-            let now = at(id);
+            // As slowly as a small API server takes them.
+            let now = at(id * 5);
             backlog.add(
                 &format!("shop/w{}", id % 100),
                 signal(Origin::Event, "odd", id.cast_unsigned(), 1, now),
@@ -280,7 +286,7 @@ mod tests {
             );
             messages.extend(drain(&mut backlog, NOTHING_STANDS, now));
         }
-        for tenth in 500..700 {
+        for tenth in 2500..2900 {
             messages.extend(drain(&mut backlog, NOTHING_STANDS, at(tenth * 100)));
         }
         assert!(messages.len() <= 50_000 / 20, "{}", messages.len());
@@ -291,6 +297,23 @@ mod tests {
                 .len(),
             50_000
         );
+    }
+
+    #[test]
+    fn a_new_symptom_does_not_wait_behind_a_busy_workloads_repeats() {
+        let mut backlog = Backlog::default();
+        let mut sent_at = Vec::new();
+        for second in 0..200 {
+            let (now, id) = (at(second * 1000), second.cast_unsigned());
+            backlog.add("shop/web", signal(Origin::Event, "odd", id, 1, now), now);
+            if second == 152 {
+                backlog.add("shop/web", signal(Origin::Event, "new", id, 1, now), now);
+            }
+            if !drain(&mut backlog, NOTHING_STANDS, now).is_empty() {
+                sent_at.push(second);
+            }
+        }
+        assert_eq!(sent_at[sent_at.len() - 6..], [102, 134, 150, 158, 162, 182]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use stanch_quantity::Bytes;
 
 use crate::{
     error::{Reason, Result},
+    object::ObjectId,
     yaml::{Route, Step},
 };
 
@@ -38,6 +39,19 @@ pub struct Change {
 }
 
 const KEDA_DEFAULT_MAX_REPLICAS: &str = "100";
+
+impl Target {
+    pub(crate) fn id(&self) -> ObjectId {
+        ObjectId::new(&self.kind, &self.namespace, &self.name)
+    }
+}
+
+impl Change {
+    /// What a file that sets the value is likely to hold.
+    pub fn words(&self) -> [String; 2] {
+        [self.field.word(), self.previous.clone()]
+    }
+}
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -109,6 +123,16 @@ impl Field {
             )));
         };
         Ok(route.join(&Route::keys(keys)))
+    }
+
+    /// A part of the key that sets it, in most manifests and values.
+    pub(crate) fn word(&self) -> String {
+        match self {
+            Self::MemoryLimit { .. } | Self::MemoryRequest { .. } => "memory",
+            Self::Image { .. } => "image",
+            Self::KedaMaxReplicas | Self::HpaMaxReplicas => "maxReplica",
+        }
+        .to_owned()
     }
 
     /// What the cluster takes the field to be when it is left out.

@@ -10,6 +10,7 @@ mod delivery;
 mod edit;
 mod error;
 mod graph;
+mod likeliest;
 mod object;
 pub mod offline;
 mod options;
@@ -21,10 +22,12 @@ pub mod yaml;
 pub use change::{Change, Field, Target};
 pub use checkout::Checkout;
 pub use delivery::{
-    Delivery, LookupError, Objects, Origin, Progress, origin, progress, same_repository, trace,
+    Delivery, LookupError, Objects, Origin, Progress, clues, origin, progress, same_repository,
+    trace,
 };
 pub use edit::{Edit, EditError, apply_edits, blob_id, moved_offset};
 pub use error::{Error, Reason, Refusal};
+pub use likeliest::Clues;
 pub use object::ObjectId;
 pub use options::{Limits, Options};
 pub use plan::{Difference, Location, Proof, plan};

@@ -5,6 +5,8 @@ use std::{fmt, sync::Arc};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::yaml::leaves;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ObjectId {
     pub kind: String,
@@ -78,6 +80,19 @@ impl Object {
             ("argoproj.io", "ApplicationSet") => Some(Deliverer::ApplicationSet),
             _ => None,
         }
+    }
+
+    /// Of a kind that an operator adds, other than the deliverers.
+    pub fn is_custom_resource(&self) -> bool {
+        self.group().contains('.')
+            && !self.group().ends_with(".k8s.io")
+            && self.deliverer().is_none()
+    }
+
+    pub fn sets_memory_limit(&self) -> bool {
+        leaves(&self.body)
+            .iter()
+            .any(|(route, _)| route.ends_with("limits.memory"))
     }
 
     /// What a `{kind, name, namespace}` reference in this object points to.

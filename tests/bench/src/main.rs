@@ -8,6 +8,7 @@ mod measure;
 mod report;
 mod repository;
 mod rows;
+mod timeline;
 
 use std::{process::ExitCode, time::Instant};
 

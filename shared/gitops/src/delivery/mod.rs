@@ -14,6 +14,7 @@ pub(crate) use source::{GitSource, host_and_path};
 
 use self::owners::{Cluster, Lineage};
 use crate::{
+    Clues,
     error::{Error, Result},
     object::{Deliverer, Object, ObjectId},
     render::{Head, Recipe, Repository},
@@ -79,6 +80,23 @@ impl Origin {
 /// The cheap part of [`trace`], which reads only the object's own chain of deliverers.
 pub async fn origin(objects: &dyn Objects, live_object: &Value) -> Result<Origin> {
     Ok(Origin::of(&Cluster(objects).lineage(live_object).await?))
+}
+
+/// What the cluster shows about the source of an object that [`trace`] refuses.
+pub async fn clues(objects: &dyn Objects, live_object: &Value) -> Result<Clues> {
+    let (cluster, target) = (Cluster(objects), Object::new(live_object.clone()));
+    let (subject, deliverers) = match target.controller() {
+        Some(resource) => {
+            let deliverers = cluster.chain_above_operator(&target, &resource).await?;
+            (resource, deliverers)
+        }
+        None => (target.id.clone(), cluster.chain_above(&target).await?),
+    };
+    Ok(Clues {
+        subject,
+        deliverers,
+        folder: None,
+    })
 }
 
 /// How an object gets from Git into the cluster.

@@ -1,6 +1,6 @@
 //! Who applies an object. Anyone can set a label, so the deliverer's own status must agree.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{GitSource, Objects, same_repository};
 use crate::{
@@ -83,6 +83,44 @@ impl Cluster<'_> {
         Ok(sources)
     }
 
+    /// An object's deliverer, then that one's.
+    pub async fn chain_above(&self, object: &Object) -> Result<Vec<Object>> {
+        let mut chain: Vec<Object> = Vec::new();
+        while chain.len() < MAX_CHAIN
+            && let Some(owner) = self.owner(chain.last().unwrap_or(object)).await?
+            && chain.iter().all(|link| link.id != owner.id)
+        {
+            chain.push(owner);
+        }
+        Ok(chain)
+    }
+
+    /// The same for the resource that an operator has made `workload` from. Stanch may not read
+    /// that, so it is looked for in every inventory, and else by the marks that the operator copied.
+    pub async fn chain_above_operator(
+        &self,
+        workload: &Object,
+        resource: &ObjectId,
+    ) -> Result<Vec<Object>> {
+        let owners = workload.body.items("/metadata/ownerReferences");
+        let reference = owners.iter().find(|owner| owner.is_true("/controller"));
+        let mut body = json!({ "metadata": workload.body["metadata"] });
+        body["metadata"]["name"] = resource.name.as_str().into();
+        let resource = typed(
+            body,
+            reference.map_or("", |it| it.text("/apiVersion")),
+            &resource.kind,
+        );
+        for kind in ["HelmRelease", "Kustomization", "Application"] {
+            let applies = |it: &Object| flux_applies(it, &resource) || argo_applies(it, &resource);
+            if let Some(first) = self.list(kind).await?.into_iter().find(applies) {
+                let above = self.chain_above(&first).await?;
+                return Ok([vec![first], above].concat());
+            }
+        }
+        Ok(Vec::new())
+    }
+
     pub async fn lineage(&self, live_object: &Value) -> Result<Lineage> {
         let target = Object::new(live_object.clone());
         // Operators copy their resource's labels to what they make, so this comes first.
@@ -92,13 +130,7 @@ impl Cluster<'_> {
                 target.id
             )));
         }
-        let mut chain: Vec<Object> = Vec::new();
-        while chain.len() < MAX_CHAIN
-            && let Some(owner) = self.owner(chain.last().unwrap_or(&target)).await?
-            && chain.iter().all(|link| link.id != owner.id)
-        {
-            chain.push(owner);
-        }
+        let mut chain = self.chain_above(&target).await?;
         let Some(first) = chain.first() else {
             return Err(Reason::NotDelivered.because(format!(
                 "no Flux Kustomization, HelmRelease or Argo CD Application lists {} among the \

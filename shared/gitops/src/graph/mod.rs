@@ -346,7 +346,7 @@ fn chart_reads(checkout: &Checkout, folder: &str, chart: &Value) -> BTreeSet<Str
 }
 
 /// The nodes that a deliverer reads, if its sources are this repository.
-fn deliverer_reads(checkout: &Checkout, deliverer: &Object) -> BTreeSet<String> {
+pub(crate) fn deliverer_reads(checkout: &Checkout, deliverer: &Object) -> BTreeSet<String> {
     let spec = &deliverer.body["spec"];
     let from_top = |path: &str| real(checkout, "", path.trim_start_matches('/'));
     let mut nodes = BTreeSet::new();

@@ -11,13 +11,12 @@ use tokio::runtime::Handle;
 
 use super::discover::{Unit, expand, heads};
 use crate::{
-    Checkout, Field, Form, Options, Refusal, Target,
+    Checkout, Clues, Field, Form, Options, Refusal, Target,
     change::containers,
     error::{Error, Reason, Result, blocking},
-    object::{Object, scalar_text},
-    plan::{Wish, plan_with},
+    object::{Object, ObjectId, scalar_text},
+    plan::{Fix, Wish, plan_with, survey},
     render::Session,
-    yaml::leaves,
 };
 
 /// A container, an operator's resource, or a root that could not be rendered.
@@ -51,6 +50,22 @@ impl From<Error> for Outcome {
         match error {
             Error::Transient(message) => Self::Failed { message },
             Error::Refused(refusal) => Self::Refused(refusal),
+        }
+    }
+}
+
+impl From<Fix> for Outcome {
+    fn from(
+        Fix {
+            location,
+            override_added,
+        }: Fix,
+    ) -> Self {
+        Self::Fixable {
+            form: location.form,
+            file: location.file,
+            line: location.line,
+            override_added,
         }
     }
 }
@@ -115,71 +130,91 @@ fn examine(session: &mut Session, unit: &Unit, found: &mut dyn FnMut(Finding)) {
     for skipped in &stage.skipped {
         add(None, None, skipped.clone().into());
     }
+    let wishes: Vec<_> = stage
+        .objects
+        .iter()
+        .flat_map(|object| {
+            let all = containers(&object.body).unwrap_or_default().into_iter();
+            all.filter_map(move |(container, _)| Some((object, doubling(object, container).ok()?)))
+        })
+        .collect();
+    // Whatever stops the survey, each plan of its own then reports.
+    let mut together = survey(session, &unit.recipe, &wishes).unwrap_or_default();
+    let mut position = 0;
     for object in &stage.objects {
-        let id = object.id.clone();
-        let target = Target {
-            kind: id.kind,
-            namespace: id.namespace,
-            name: id.name,
-        };
-        if let Some(containers) = containers(&object.body) {
-            for (container, _) in containers {
-                let outcome = try_to_raise(session, unit, object, &target, container);
-                add(
-                    Some(&target),
-                    Some(container),
-                    outcome.unwrap_or_else(Outcome::from),
-                );
-            }
-        } else if let Some(refusal) = limit_of_another_kind(object) {
+        let target = target_of(object);
+        if let Some(refusal) = limit_of_another_kind(object) {
+            let clues = Clues::of(&unit.recipe, object.id.clone());
+            let files = stage.files.iter().map(|(file, _)| file.as_str());
+            let refusal = clues.point_among(session.checkout, files, &["memory".into()], refusal);
             add(Some(&target), None, refusal.into());
+        }
+        for (container, _) in containers(&object.body).unwrap_or_default() {
+            let fix = doubling(object, container).and_then(|wish| {
+                let surveyed = together.remove(&position);
+                position += 1;
+                surveyed.map_or_else(|| fix_alone(session, unit, &target, wish), Ok)
+            });
+            add(
+                Some(&target),
+                Some(container),
+                fix.map_or_else(Outcome::from, Outcome::from),
+            );
         }
     }
 }
 
-fn try_to_raise(
-    session: &mut Session,
-    unit: &Unit,
-    object: &Object,
-    target: &Target,
-    container: &str,
-) -> Result<Outcome> {
+fn target_of(object: &Object) -> Target {
+    let ObjectId {
+        kind,
+        namespace,
+        name,
+    } = object.id.clone();
+    Target {
+        kind,
+        namespace,
+        name,
+    }
+}
+
+fn no_limit() -> Error {
+    Reason::NotSet.because("it has no memory limit")
+}
+
+fn doubling(object: &Object, container: &str) -> Result<Wish> {
     let field = Field::MemoryLimit {
         container: container.to_owned(),
     };
-    let not_set = || Reason::NotSet.because("it has no memory limit");
     let limit = field
         .route(&object.body)?
         .get(&object.body)
         .and_then(scalar_text)
-        .ok_or_else(not_set)?;
+        .ok_or_else(no_limit)?;
     let Bytes(size) = limit
         .parse()
         .map_err(|cause| Reason::Unsupported.because(format!("{cause}")))?;
-    let wish = Wish {
+    Ok(Wish {
         field,
         previous: None,
         desired: Bytes(size.saturating_mul(2)).to_string(),
-    };
+    })
+}
+
+fn fix_alone(session: &mut Session, unit: &Unit, target: &Target, wish: Wish) -> Result<Fix> {
     let proof = plan_with(session, &unit.recipe, target, &[wish])?;
-    let location = proof.locations.into_iter().next().ok_or_else(not_set)?;
-    Ok(Outcome::Fixable {
-        form: location.form,
-        file: location.file,
-        line: location.line,
+    Ok(Fix {
+        location: proof.locations.into_iter().next().ok_or_else(no_limit)?,
         override_added: proof.override_added,
     })
 }
 
 fn limit_of_another_kind(object: &Object) -> Option<Error> {
     let kind = &object.id.kind;
-    if object.deliverer().is_some() || kind == "CustomResourceDefinition" {
+    let is_known = containers(&object.body).is_some() || object.deliverer().is_some();
+    if is_known || kind == "CustomResourceDefinition" || !object.sets_memory_limit() {
         return None;
     }
-    leaves(&object.body)
-        .iter()
-        .find(|(route, _)| route.ends_with("limits.memory"))?;
-    Some(if object.group().contains('.') {
+    Some(if object.is_custom_resource() {
         Reason::OperatorManaged.because(format!("an operator makes the pods of a {kind}"))
     } else {
         Reason::Unsupported.because(format!("Stanch does not change the limits of a {kind}"))

@@ -2,12 +2,13 @@
 
 mod coverage;
 mod discover;
+mod missing;
 
 pub use coverage::{Finding, Outcome, coverage};
 
 use self::discover::{Unit, delivered_heads, expand, heads};
 use crate::{
-    Checkout, Field, Location, Options, Proof, Target,
+    Checkout, Clues, Field, Location, Options, Proof, Target,
     checkout::{file_name, join, shown},
     error::{Reason, Result, listed},
     object::ObjectId,
@@ -35,8 +36,10 @@ pub async fn locate(
 ) -> Result<Location> {
     let (selection, target, field) = (selection.clone(), target.clone(), field.clone());
     in_session(checkout, options, move |session| {
-        let (recipe, target) = select(session, &selection, &target)?;
-        locate_with(session, &recipe, &target, &field)
+        let (recipe, target) = select(session, &selection, &target, &field)?;
+        locate_with(session, &recipe, &target, &field).map_err(|error| {
+            Clues::of(&recipe, target.id()).point(session.checkout, &[field.word()], error)
+        })
     })
     .await
 }
@@ -57,8 +60,10 @@ pub async fn plan(
         desired: desired.to_owned(),
     };
     in_session(checkout, options, move |session| {
-        let (recipe, target) = select(session, &selection, &target)?;
+        let (recipe, target) = select(session, &selection, &target, &wish.field)?;
+        let words = [wish.field.word()];
         plan_with(session, &recipe, &target, &[wish])
+            .map_err(|error| Clues::of(&recipe, target.id()).point(session.checkout, &words, error))
     })
     .await
 }
@@ -68,6 +73,7 @@ fn select(
     session: &mut Session,
     selection: &Selection,
     target: &Target,
+    field: &Field,
 ) -> Result<(Recipe, Target)> {
     let wanted = |head: &Head| {
         // For a chart the namespace is the release's, and an object may name another.
@@ -78,7 +84,7 @@ fn select(
         };
         ObjectId::new(&target.kind, namespace, &target.name)
     };
-    let exact = ObjectId::new(&target.kind, &target.namespace, &target.name);
+    let exact = target.id();
     let find = |unit: &Unit| -> Result<ObjectId> {
         let stage = unit.stage.as_ref().map_err(Clone::clone)?;
         stage
@@ -119,19 +125,11 @@ fn select(
             let errors = units
                 .iter()
                 .filter_map(|unit| Some((unit, find(unit).err()?)));
-            let failed = errors.filter(|(_, error)| {
-                units.len() == 1 || error.reason() != Some(Reason::TargetNotFound)
-            });
-            let likeliest = failed.min_by_key(|(unit, _)| {
-                !unit
-                    .recipe
-                    .links
-                    .last()
-                    .is_some_and(|link| target.name.contains(&link.name))
-            });
-            Err(likeliest.map_or_else(
-                || Reason::TargetNotFound.because(format!("nothing in the repository renders {exact}; check the name, or give its folder with --path")),
-                |(_, error)| error,
+            Err(missing::explain(
+                session.checkout,
+                errors.collect(),
+                &exact,
+                field,
             ))
         }
         _ => {

@@ -2,6 +2,7 @@
 
 use stanch_quantity::Bytes;
 
+use super::compare::Delta;
 use crate::{
     Change, Field,
     change::image_parts,
@@ -106,6 +107,11 @@ impl Goal {
                 "{holds} already, but not the rest of the change; someone else has changed it"
             ))),
         }
+    }
+
+    pub fn is_reached_by(&self, delta: &Delta) -> bool {
+        let is_desired = |after: &String| self.field.same(after, &self.desired);
+        delta.route == self.route && delta.after.as_ref().is_some_and(is_desired)
     }
 
     /// Each piece of the value that changes, old and new. An image's pieces may be in different files.

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     error::{Reason, Result},
     object::{Deliverer, scalar_text},
-    render::{Form, Purpose, Stage},
+    render::{Form, Purpose, Session, Stage},
     yaml::{self, Route, leaves, scalar_for},
 };
 
@@ -40,7 +40,7 @@ pub(super) struct Source {
 }
 
 /// One idea of how a value is written in the files.
-struct Search<'a> {
+pub(super) struct Search<'a> {
     old: &'a str,
     new: Option<String>,
     /// A bare number is everywhere, so it counts only on a line with one of these.
@@ -75,7 +75,7 @@ impl Source {
     }
 }
 
-fn searches<'a>(goal: &Goal, old: &'a str, new: &str) -> Vec<Search<'a>> {
+pub(super) fn searches<'a>(goal: &Goal, old: &'a str, new: &str) -> Vec<Search<'a>> {
     let whole = |hints| Search {
         old,
         new: Some(new.to_owned()),
@@ -133,6 +133,61 @@ fn occurrences(goal: &Goal, search: &Search, text: &str) -> Vec<Range<usize>> {
     found
 }
 
+/// In the order of the files' names and text. A goal comes with its place among the plan's.
+pub(super) fn candidates(
+    session: &Session,
+    stages: &[Stage],
+    (index, goal): (usize, &Goal),
+    search: &Search,
+) -> Result<Vec<Source>> {
+    let files = stages.iter().enumerate().flat_map(|(stage, it)| {
+        it.files
+            .iter()
+            .map(move |(file, form)| (file, (stage, *form)))
+    });
+    let mut candidates = Vec::new();
+    for (file, (stage, form)) in files.collect::<BTreeMap<_, _>>() {
+        let text = session.text(file).unwrap_or_default();
+        candidates.extend(
+            occurrences(goal, search, &text)
+                .into_iter()
+                .map(|range| Source {
+                    goal: index,
+                    stage,
+                    file: file.clone(),
+                    form,
+                    old: text[range.clone()].to_owned(),
+                    range,
+                    new: search.new.clone(),
+                    is_text: !goal.field.is_memory() && !goal.field.is_count(),
+                    lands_elsewhere: Vec::new(),
+                    in_values: Vec::new(),
+                }),
+        );
+    }
+    if candidates.len() > MAX_CANDIDATES {
+        return Err(Reason::LimitExceeded.because(format!(
+            "{} is written in more than {MAX_CANDIDATES} places",
+            search.old
+        )));
+    }
+    Ok(candidates)
+}
+
+/// The files of `group`, with a marker in the place of each.
+pub(super) fn marked(session: &Session, group: &[Source]) -> Texts {
+    let mut texts = Texts::new();
+    for (number, candidate) in group.iter().enumerate().rev() {
+        let unmarked = || session.text(&candidate.file).unwrap_or_default();
+        let text = texts.entry(candidate.file.clone()).or_insert_with(unmarked);
+        text.replace_range(
+            candidate.range.clone(),
+            &candidate.marker(FIRST_MARKER + number),
+        );
+    }
+    texts
+}
+
 impl Planner<'_, '_> {
     pub fn find_sources(&mut self, index: usize) -> Result<Vec<Source>> {
         let goal = self.goals[index].clone();
@@ -141,7 +196,8 @@ impl Planner<'_, '_> {
             let mut found = None;
             for search in searches(&goal, old, new) {
                 if found.is_none() {
-                    let candidates = self.candidates(index, &search)?;
+                    let candidates =
+                        candidates(self.session, self.stages, (index, &goal), &search)?;
                     found = self.bisect(&candidates)?;
                 }
             }
@@ -150,40 +206,14 @@ impl Planner<'_, '_> {
         Ok(sources)
     }
 
-    fn candidates(&self, index: usize, search: &Search) -> Result<Vec<Source>> {
-        let goal = &self.goals[index];
-        let files = self.stages.iter().enumerate().flat_map(|(stage, it)| {
-            it.files
-                .iter()
-                .map(move |(file, form)| (file, (stage, *form)))
-        });
-        let mut candidates = Vec::new();
-        for (file, (stage, form)) in files.collect::<BTreeMap<_, _>>() {
-            let text = self.text(&Texts::new(), file).unwrap_or_default();
-            candidates.extend(
-                occurrences(goal, search, &text)
-                    .into_iter()
-                    .map(|range| Source {
-                        goal: index,
-                        stage,
-                        file: file.clone(),
-                        form,
-                        old: text[range.clone()].to_owned(),
-                        range,
-                        new: search.new.clone(),
-                        is_text: !goal.field.is_memory() && !goal.field.is_count(),
-                        lands_elsewhere: Vec::new(),
-                        in_values: Vec::new(),
-                    }),
-            );
-        }
-        if candidates.len() > MAX_CANDIDATES {
-            return Err(Reason::LimitExceeded.because(format!(
-                "{} is written in more than {MAX_CANDIDATES} places",
-                search.old
-            )));
-        }
-        Ok(candidates)
+    /// The words that spell the whole value of the only goal.
+    pub fn whole_value_candidates(&self) -> Result<Vec<Source>> {
+        let search = Search {
+            old: &self.goals[0].current,
+            new: None,
+            hints: &[],
+        };
+        candidates(self.session, self.stages, (0, &self.goals[0]), &search)
     }
 
     /// Marks all candidates at once. A marker may break the render, and then each half is tried.
@@ -211,50 +241,51 @@ impl Planner<'_, '_> {
     }
 
     fn render_marked(&mut self, group: &[Source]) -> Result<Option<Source>> {
-        let mut texts = Texts::new();
-        for (number, candidate) in group.iter().enumerate().rev() {
-            let unmarked = || {
-                self.text(&Texts::new(), &candidate.file)
-                    .unwrap_or_default()
-            };
-            let text = texts.entry(candidate.file.clone()).or_insert_with(unmarked);
-            text.replace_range(
-                candidate.range.clone(),
-                &candidate.marker(FIRST_MARKER + number),
-            );
-        }
-        let rendered = self.render(&texts, Purpose::Marking)?;
-        let last = &rendered[rendered.len() - 1];
-        let goal = &self.goals[group[0].goal];
-        let value = goal
-            .route
-            .get(&last.find(&self.target.id)?.body)
-            .and_then(scalar_text)
-            .unwrap_or_default();
-        let numbers = value
-            .split(|c: char| !c.is_ascii_digit())
-            .filter(|_| value != goal.current);
-        let mut landed = numbers.filter_map(|digits| {
-            Some((
-                digits,
-                group.get(digits.parse::<usize>().ok()?.checked_sub(FIRST_MARKER)?)?,
-            ))
-        });
-        let Some((marker, source)) = landed.next() else {
+        let rendered = self.mark(group)?;
+        let Some((number, source)) = self.landed(group, &rendered)? else {
             return Ok(None);
         };
-
-        let mut lands_elsewhere = self.changes(&rendered).unplanned;
-        lands_elsewhere.retain(|delta| {
+        let (marker, unplanned) = (number.to_string(), self.changes(&rendered).unplanned);
+        let elsewhere = unplanned.iter().filter(|delta| {
             delta
                 .after
                 .as_ref()
-                .is_some_and(|after| after.contains(marker))
+                .is_some_and(|after| after.contains(&marker))
         });
         Ok(Some(Source {
-            lands_elsewhere: lands_elsewhere.iter().map(ToString::to_string).collect(),
-            in_values: in_values(last, marker),
-            ..source.clone()
+            lands_elsewhere: elsewhere.map(ToString::to_string).collect(),
+            ..source
+        }))
+    }
+
+    pub fn mark(&mut self, group: &[Source]) -> Result<Vec<Stage>> {
+        self.render(&marked(self.session, group), Purpose::Marking)
+    }
+
+    /// The marker that has become the goal's value, and the text that it stood for.
+    pub fn landed(&self, group: &[Source], rendered: &[Stage]) -> Result<Option<(usize, Source)>> {
+        let (Some(first), Some(last)) = (group.first(), rendered.last()) else {
+            return Ok(None);
+        };
+        let goal = &self.goals[first.goal];
+        let value = goal
+            .route
+            .get(&last.find(&self.target.id)?.body)
+            .and_then(scalar_text);
+        let value = value
+            .filter(|value| *value != goal.current)
+            .unwrap_or_default();
+        let landed = marker_numbers(&value)
+            .find_map(|number| Some((number, group.get(number - FIRST_MARKER)?)));
+        Ok(landed.map(|(number, source)| {
+            let in_values = in_values(last, &number.to_string());
+            (
+                number,
+                Source {
+                    in_values,
+                    ..source.clone()
+                },
+            )
         }))
     }
 
@@ -300,6 +331,14 @@ impl Planner<'_, '_> {
                 .collect(),
         }
     }
+}
+
+/// The numbers in a rendered text that may be markers.
+pub(super) fn marker_numbers(text: &str) -> impl Iterator<Item = usize> {
+    let numbers = text
+        .split(|c: char| !c.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok());
+    numbers.filter(|number| *number >= FIRST_MARKER)
 }
 
 fn in_values(stage: &Stage, marker: &str) -> Vec<(usize, Route)> {

@@ -1,6 +1,7 @@
 //! Finds the text behind a field, tries edits from the smallest up, and keeps the first proven.
 
 mod compare;
+mod foresee;
 mod goal;
 mod guard;
 mod mark;
@@ -8,20 +9,22 @@ mod overrides;
 mod patch;
 mod proof;
 mod prove;
+mod survey;
 mod values;
 
 use std::{collections::BTreeMap, thread, time::Instant};
 
 pub(crate) use goal::Wish;
 pub use proof::{Difference, Location, Proof};
+pub(crate) use survey::{Fix, survey};
 use tokio::runtime::Handle;
 
 use self::{goal::Goal, mark::Source};
 use crate::{
-    Change, Checkout, Delivery, Field, Options, Target,
+    Change, Checkout, Clues, Delivery, Field, Options, Target,
     error::{Error, Reason, Result, blocking},
     graph::Ownership,
-    object::{Object, ObjectId},
+    object::Object,
     render::{Form, Head, Layer, Overlay, Purpose, Recipe, Session, Stage},
 };
 
@@ -29,6 +32,13 @@ const MAX_EDITS_TRIED: usize = 12;
 
 /// The whole new text of each file that an edit changes.
 type Texts = BTreeMap<String, String>;
+
+fn overlay_of(texts: &Texts) -> Overlay {
+    let files = texts
+        .iter()
+        .map(|(file, text)| (file.clone(), text.as_bytes().into()));
+    files.collect()
+}
 
 /// Finds where the fields' values live, and proves edits that change them and nothing else.
 pub async fn plan(
@@ -40,30 +50,45 @@ pub async fn plan(
 ) -> Result<Proof> {
     let (recipes, target) = (delivery.recipes.clone(), target.clone());
     let wishes: Vec<_> = changes.iter().map(Wish::from).collect();
+    let words: Vec<_> = changes.iter().flat_map(Change::words).collect();
     in_session(checkout, options, move |session| {
-        let mut refusal = None;
-        // The value, or the only place for an override, may be in an object further out.
-        for recipe in &recipes {
-            let error = match plan_with(session, recipe, &target, &wishes) {
-                Ok(proof) => return Ok(proof),
-                Err(error) => error,
-            };
-            match error.reason() {
-                None | Some(Reason::AlreadyDesired | Reason::Diverged) => return Err(error),
-                Some(
-                    Reason::SourceNotFound
-                    | Reason::Shared
-                    | Reason::Generated
-                    | Reason::Encrypted
-                    | Reason::ChartVersionUnchanged
-                    | Reason::Unproven,
-                ) => refusal = Some(error),
-                Some(_) => return Err(refusal.unwrap_or(error)),
+        plan_outwards(session, &recipes, &target, &wishes).map_err(|error| match recipes.last() {
+            Some(outermost) => {
+                Clues::of(outermost, target.id()).point(session.checkout, &words, error)
             }
-        }
-        Err(refusal.unwrap_or_else(|| Reason::NotDelivered.because("nothing delivers the target")))
+            None => error,
+        })
     })
     .await
+}
+
+/// The value, or the only place for an override, may be in an object further out.
+fn plan_outwards(
+    session: &mut Session,
+    recipes: &[Recipe],
+    target: &Target,
+    wishes: &[Wish],
+) -> Result<Proof> {
+    let mut refusal = None;
+    for recipe in recipes {
+        let error = match plan_with(session, recipe, target, wishes) {
+            Ok(proof) => return Ok(proof),
+            Err(error) => error,
+        };
+        match error.reason() {
+            None | Some(Reason::AlreadyDesired | Reason::Diverged) => return Err(error),
+            Some(
+                Reason::SourceNotFound
+                | Reason::Shared
+                | Reason::Generated
+                | Reason::Encrypted
+                | Reason::ChartVersionUnchanged
+                | Reason::Unproven,
+            ) => refusal = Some(error),
+            Some(_) => return Err(refusal.unwrap_or(error)),
+        }
+    }
+    Err(refusal.unwrap_or_else(|| Reason::NotDelivered.because("nothing delivers the target")))
 }
 
 /// Runs `work` off the async runtime, while another thread reads the repository's graph.
@@ -91,6 +116,9 @@ pub(crate) fn plan_with(
     wishes
         .iter()
         .try_for_each(|wish| wish.field.check(&wish.desired))?;
+    if let Some(first) = wishes.first() {
+        foresee::render_ahead(session, recipe, first);
+    }
     let stages = session.render(recipe, &Overlay::new(), Purpose::Faithful)?;
     let mut planner = Planner::new(session, recipe, &stages, target)?;
     let goals = Goal::all(
@@ -142,10 +170,18 @@ impl<'a, 's: 'a> Planner<'a, 's> {
         stages: &'a [Stage],
         target: &Target,
     ) -> Result<Self> {
-        let id = ObjectId::new(&target.kind, &target.namespace, &target.name);
-        let target = stages[stages.len() - 1].find(&id)?;
+        let target = stages[stages.len() - 1].find(&target.id())?;
+        Ok(Self::aimed_at(session, recipe, stages, target))
+    }
+
+    fn aimed_at(
+        session: &'a mut Session<'s>,
+        recipe: &'a Recipe,
+        stages: &'a [Stage],
+        target: &'a Object,
+    ) -> Self {
         let ownership = Ownership::new(session.checkout, recipe, stages);
-        Ok(Self {
+        Self {
             session,
             recipe,
             stages,
@@ -154,7 +190,7 @@ impl<'a, 's: 'a> Planner<'a, 's> {
             ownership,
             noise: None,
             started: Instant::now(),
-        })
+        }
     }
 }
 
@@ -171,17 +207,13 @@ impl<'a> Planner<'a, '_> {
                 limit.as_secs()
             )));
         }
-        let overlay = texts
-            .iter()
-            .map(|(file, text)| (file.clone(), text.as_bytes().into()));
         self.session
-            .render(self.recipe, &overlay.collect(), purpose)
+            .render(self.recipe, &overlay_of(texts), purpose)
     }
 
-    /// A file's text with the edits so far, or `None` if it is missing or not UTF-8.
+    /// A file's text with the edits so far.
     fn text(&self, texts: &Texts, file: &str) -> Option<String> {
-        let unedited = || String::from_utf8(self.session.file(file).ok()??.to_vec()).ok();
-        texts.get(file).cloned().or_else(unedited)
+        texts.get(file).cloned().or_else(|| self.session.text(file))
     }
 
     fn edit(&mut self, sources: &[Source]) -> Result<Proof> {

@@ -22,6 +22,16 @@ pub(super) struct Changes {
     pub unplanned: Vec<Delta>,
 }
 
+/// What one difference between two renders is to a plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    Planned,
+    Derived,
+    /// It is in an earlier stage, and reaches nothing but the later ones.
+    Carried,
+    Unplanned,
+}
+
 impl Planner<'_, '_> {
     pub fn prove(
         &mut self,
@@ -49,14 +59,7 @@ impl Planner<'_, '_> {
             mut unplanned,
         } = self.changes(&after);
         for goal in &self.goals {
-            let reached = |delta: &Delta| {
-                delta.route == goal.route
-                    && delta
-                        .after
-                        .as_ref()
-                        .is_some_and(|after| goal.field.same(after, &goal.desired))
-            };
-            if !planned.iter().any(reached) {
+            if !planned.iter().any(|delta| goal.is_reached_by(delta)) {
                 return Err(unproven(format!(
                     "does not make the {} {}",
                     goal.field, goal.desired
@@ -107,40 +110,51 @@ impl Planner<'_, '_> {
         })
     }
 
-    fn noise(&mut self) -> Result<&[Delta]> {
+    pub fn noise(&mut self) -> Result<&[Delta]> {
         if self.noise.is_none() {
             let again = self.render(&Texts::new(), Purpose::Repeat)?;
-            let stages = self.stages.iter().zip(&again);
-            self.noise = Some(
-                stages
-                    .flat_map(|(first, second)| deltas(&first.objects, &second.objects))
-                    .collect(),
-            );
+            self.noise = Some(self.deltas_to(&again).map(|(_, delta)| delta).collect());
         }
         Ok(self.noise.as_deref().unwrap_or_default())
     }
 
-    /// How another render differs from that of the unchanged checkout, at every stage.
+    /// How another render differs from that of the unchanged checkout, with the stage of each difference.
+    pub fn deltas_to(&self, other: &[Stage]) -> impl Iterator<Item = (usize, Delta)> {
+        let stages = self.stages.iter().zip(other).enumerate();
+        stages.flat_map(|(stage, (before, after))| {
+            let found = deltas(&before.objects, &after.objects).into_iter();
+            found.map(move |delta| (stage, delta))
+        })
+    }
+
     pub fn changes(&self, other: &[Stage]) -> Changes {
         let mut changes = Changes::default();
-        for (index, (before, after)) in self.stages.iter().zip(other).enumerate() {
-            let later = &self.stages[index + 1..];
-            for delta in deltas(&before.objects, &after.objects) {
-                let in_target = delta.object == self.target.id;
-                if !later.is_empty() {
-                    changes
-                        .unplanned
-                        .extend((!self.only_carries(later, &delta)).then_some(delta));
-                } else if in_target && self.goals.iter().any(|goal| goal.route == delta.route) {
-                    changes.planned.push(delta);
-                } else if (in_target && is_derived(&delta)) || self.is_own_config_map(&delta) {
-                    changes.derived.push(delta);
-                } else {
-                    changes.unplanned.push(delta);
-                }
+        for (stage, delta) in self.deltas_to(other) {
+            match self.effect(stage, &delta) {
+                Effect::Planned => changes.planned.push(delta),
+                Effect::Derived => changes.derived.push(delta),
+                Effect::Carried => {}
+                Effect::Unplanned => changes.unplanned.push(delta),
             }
         }
         changes
+    }
+
+    pub fn effect(&self, stage: usize, delta: &Delta) -> Effect {
+        let (later, in_target) = (&self.stages[stage + 1..], delta.object == self.target.id);
+        if !later.is_empty() {
+            if self.only_carries(later, delta) {
+                Effect::Carried
+            } else {
+                Effect::Unplanned
+            }
+        } else if in_target && self.goals.iter().any(|goal| goal.route == delta.route) {
+            Effect::Planned
+        } else if (in_target && is_derived(delta)) || self.is_own_config_map(delta) {
+            Effect::Derived
+        } else {
+            Effect::Unplanned
+        }
     }
 
     /// Whether a difference in an earlier stage reaches nothing but the later ones.
@@ -217,7 +231,7 @@ fn is_derived(delta: &Delta) -> bool {
 }
 
 /// An object with a random name is a new one in each render, so only its kind can be matched.
-fn same_place(a: &Delta, b: &Delta) -> bool {
+pub(super) fn same_place(a: &Delta, b: &Delta) -> bool {
     a.route == b.route
         && (a.object == b.object
             || (a.route.0.is_empty()

@@ -159,6 +159,8 @@ pub(crate) enum Purpose {
     Marking,
     /// A second run, to see which fields differ by chance.
     Repeat,
+    /// To learn which files are read. The last stage runs no renderer, and so may have no objects.
+    Listing,
 }
 
 impl Session<'_> {
@@ -173,6 +175,12 @@ impl Session<'_> {
             let head = match (link, stages.last()) {
                 (Some(id), Some(previous)) => Head::Deliverer(previous.find(id)?.clone()),
                 _ => recipe.head.clone(),
+            };
+            let is_last = stages.len() == recipe.links.len();
+            let purpose = if purpose == Purpose::Listing && !is_last {
+                Purpose::Faithful
+            } else {
+                purpose
             };
             let stage = Pass::new(self, recipe, &stages, overlay, purpose).run(&head)?;
             stages.push(stage);

@@ -195,6 +195,9 @@ impl<'a, 's> Pass<'a, 's> {
     }
 
     pub fn execute(&mut self, renderer: Renderer, arguments: Vec<String>) -> Result<Arc<str>> {
+        if self.purpose == Purpose::Listing {
+            return Ok("".into());
+        }
         let job = Job {
             renderer,
             arguments,
@@ -212,7 +215,7 @@ impl<'a, 's> Pass<'a, 's> {
             .session
             .run(&job)
             .map_err(|error| self.explain(error))?;
-        if self.purpose == Purpose::Faithful && self.overlay.is_empty() {
+        if self.session.is_fork || (self.purpose == Purpose::Faithful && self.overlay.is_empty()) {
             self.session.outputs.insert(job, output.clone());
         }
         Ok(output)

@@ -43,6 +43,8 @@ pub(crate) struct Session<'a> {
     pub(super) outputs: HashMap<Job, Arc<str>>,
     /// Most documents are the same in every render, so each is parsed once.
     pub(super) parsed: HashMap<String, Vec<Object>>,
+    /// A fork keeps every output, for the session that it came from.
+    pub(super) is_fork: bool,
     mounts: Vec<(String, Checkout)>,
     scratch: TempDir,
     written: HashMap<String, Staged>,
@@ -58,10 +60,29 @@ impl<'a> Session<'a> {
             fetcher: Fetcher::new(options, runtime),
             outputs: HashMap::new(),
             parsed: HashMap::new(),
+            is_fork: false,
             mounts: Vec::new(),
             scratch,
             written: HashMap::new(),
         })
+    }
+
+    /// A session that knows what this one does, and can render at the same time.
+    pub fn fork<'f>(&self, options: &'f Options) -> Result<Session<'f>>
+    where
+        'a: 'f,
+    {
+        Ok(Session {
+            outputs: self.outputs.clone(),
+            is_fork: true,
+            mounts: self.mounts.clone(),
+            ..Session::new(self.checkout, options, Handle::current())?
+        })
+    }
+
+    pub fn absorb(&mut self, fork: Session) {
+        self.outputs.extend(fork.outputs);
+        self.parsed.extend(fork.parsed);
     }
 
     /// The folder that holds the tree called `name`, which is fetched the first time.
@@ -125,6 +146,11 @@ impl<'a> Session<'a> {
     pub fn file(&self, path: &str) -> Result<Option<Content>> {
         let (tree, _, inner) = self.tree(path);
         tree.file(inner)
+    }
+
+    /// `None` if the file is missing or not UTF-8.
+    pub fn text(&self, path: &str) -> Option<String> {
+        String::from_utf8(self.file(path).ok()??.to_vec()).ok()
     }
 
     /// A reference cannot leave the tree that it is made in.

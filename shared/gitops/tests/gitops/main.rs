@@ -3,11 +3,13 @@
 #![cfg(test)]
 
 mod argo;
+mod coverage;
 mod fields;
 mod flux;
 mod helm;
 mod helm_release;
 mod kustomize;
+mod likeliest;
 mod limits;
 mod remote;
 mod spellings;

@@ -25,6 +25,7 @@ use crate::{
     measure::{self, median, millis},
     report::Row,
     repository,
+    timeline::Timeline,
 };
 
 const SAMPLES: usize = 20;
@@ -106,10 +107,16 @@ impl Shop {
 
     async fn beside_the_floor(&mut self, host: &str, scale: Scale) -> Result<Row> {
         let (mut stanch, mut floor) = (Vec::new(), Vec::new());
+        let mut timelines = [(); 2].map(|()| Timeline::default());
         for _ in 0..=scale.of(SAMPLES) {
+            let started = Instant::now();
             stanch.push(self.fix_next(Duration::ZERO, Duration::ZERO).await?);
+            timelines[0].add(started, &self.world.repo().traffic().calls());
+            let started = Instant::now();
             floor.push(self.fix_directly().await?);
+            timelines[1].add(started, &self.world.repo().traffic().calls());
         }
+        eprintln!("  Stanch: {}\n  the floor: {}", timelines[0], timelines[1]);
         // The first of each opens connections, and has Gitea make the archive that it then keeps.
         let (stanch, floor) = (median(&stanch[1..]), median(&floor[1..]));
         let name = format!("OOM kill to pull request, {host}");

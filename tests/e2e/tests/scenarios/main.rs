@@ -19,6 +19,7 @@ mod pull_requests;
 mod shipping;
 mod sizing;
 mod slots;
+mod sources;
 mod story;
 mod verification;
 mod webhook;
