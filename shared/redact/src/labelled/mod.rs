@@ -1,9 +1,10 @@
 //! Secrets that only their label gives away: `password=x`, `"token": "x"`, `--password x`,
-//! `Bearer x`.
+//! `Bearer x`, `<password>x</password>`.
 //!
 //! The hard case is the colon, which also chains error messages, as in
 //! `failed to fetch token: unexpected status`.
 
+mod command;
 mod key;
 mod value;
 
@@ -25,6 +26,7 @@ pub fn find(text: &str, hits: &mut Vec<Hit>) {
     while at < text.len() {
         let detect = match text[at] {
             b'=' | b':' => assignment,
+            b'>' => element,
             b' ' | b',' | b'\n' => argument,
             _ => {
                 at += 1;
@@ -120,8 +122,28 @@ fn assignment(text: &[u8], separator: usize) -> Option<Hit> {
     Some(found)
 }
 
+/// The text of an XML element. Only its end tag tells it from a placeholder such as `<token>`.
+fn element(text: &[u8], close: usize) -> Option<Hit> {
+    let key = key_before(text, close);
+    let prefix = run_start(text, key.start, 16, |b| {
+        b.is_ascii_alphanumeric() || b == b':'
+    });
+    let label = label(&text[key]).filter(|_| text[..prefix].ends_with(b"<"))?;
+    let rest = &text[close + 1..];
+    let (start, last, closing): (_, _, &[u8]) = match rest.strip_prefix(b"<![CDATA[") {
+        Some(inner) => (text.len() - inner.len(), b']', b"]]>"),
+        None => (close + 1, b'<', b"</"),
+    };
+    let end = run_end(text, start, |b| b != last && b != b'\n');
+    let runs_out_of_sight = end - start > LOOK_AHEAD / 2 && !text[start..end].contains(&b' ');
+    (text[end..].starts_with(closing) || runs_out_of_sight).then(|| hit(text, start..end, label))?
+}
+
 fn argument(text: &[u8], gap: usize) -> Option<Hit> {
-    flag(text, gap).or_else(|| authorization(text, gap))
+    flag(text, gap)
+        .or_else(|| authorization(text, gap))
+        .or_else(|| command::short_flag(text, gap))
+        .or_else(|| command::sql(text, gap))
 }
 
 /// `--password x`, on a command line or in a JSON or YAML list of arguments.

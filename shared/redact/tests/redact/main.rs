@@ -83,6 +83,16 @@ fn passwords_are_known_by_their_label() {
         "mysql --password=§",
         r#"["--db-password", "§"]"#,
         "- --password\n- §\n",
+        "+ /usr/bin/mysqldump -h db -u shop -p§ shop",
+        "sh -c mysqladmin ping -p'§'",
+        r#"["mysql", "-uroot", "-p§"]"#,
+        "sshpass -p § ssh -p 2222 backup",
+        "docker login -u ci -p § registry.example.com",
+        "redis-cli -h cache -a § ping",
+        "CREATE USER 'shop'@'%' IDENTIFIED BY '§';",
+        "STATEMENT:  ALTER ROLE shop WITH LOGIN PASSWORD '§'",
+        "<server><id>a</id><password>§</password></server>",
+        "<wsse:Password><![CDATA[§]]></wsse:Password>",
     ] {
         for secret in ["hunter2", "swordfish", "p@ß/w0rd!#&", &random(700)] {
             if !(template.contains('?') && secret.contains('&')) {
