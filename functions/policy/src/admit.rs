@@ -150,8 +150,17 @@ async fn stop_untraced(
     let Some(repository) = repository else {
         return Stop::NeedsPerson(why, None);
     };
-    let Ok(head) = Head::read(cluster, repository).await else {
-        return Stop::NeedsPerson(why, None);
+    let status = request.state();
+    let is_told =
+        status.phase == Phase::NeedsIntervention && status.reason.as_ref() == Some(&why.reason);
+    let without_file = |cause, tried| match cause {
+        Unproven::Setback(setback) if is_told => Stop::Setback(setback),
+        Unproven::Setback(_) => Stop::NeedsPerson(why.clone(), None),
+        _ => Stop::NeedsPerson(why.clone(), tried),
+    };
+    let head = match Head::read(cluster, repository).await {
+        Ok(head) => head,
+        Err(cause) => return without_file(cause, None),
     };
     // There is no delivery to tell one search from the next, so the refusal's words do.
     let tried = Some((
@@ -163,8 +172,7 @@ async fn stop_untraced(
     }
     match untraced::with_likeliest_file(cluster, (repository, &head), request, target, &why).await {
         Ok(hinted) => Stop::NeedsPerson(hinted, tried),
-        Err(Unproven::Setback(_)) => Stop::NeedsPerson(why, None),
-        Err(_) => Stop::NeedsPerson(why, tried),
+        Err(cause) => without_file(cause, tried),
     }
 }
 

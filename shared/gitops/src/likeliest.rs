@@ -9,7 +9,7 @@ use crate::{
     checkout::{below, extension},
     error::{Error, Reason, Result, blocking},
     graph::deliverer_reads,
-    object::{Fields, Object, ObjectId},
+    object::{Deliverer, Fields, Object, ObjectId},
     render::{Head, Recipe, objects_in},
 };
 
@@ -30,13 +30,16 @@ pub struct Clues {
 
 /// Ordered by its fields, the strongest sign first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[expect(clippy::struct_excessive_bools, reason = "a sort key")]
 struct Likelihood {
-    /// The subject's own deliverer or root reads the file, or is declared in it.
+    /// The chain of deliverers reads it too, so it is not another cluster's twin.
+    is_own_here: bool,
+    /// The subject's own deliverer or root reads the file, or holds values and is declared in it.
     is_own: bool,
     names_subject: bool,
     words_held: usize,
     declares_deliverer: bool,
-    outer_deliverers_reading: usize,
+
     /// A base has more readers than the overlay that overrides it.
     readers: Reverse<usize>,
 }
@@ -99,7 +102,17 @@ impl Clues {
         words: &[String],
     ) -> Option<String> {
         let graph = checkout.graph();
-        let reads = |deliverer| deliverer_reads(checkout, deliverer);
+        let reads = |deliverer| {
+            if graph.reads_top_of_another_repository(checkout, deliverer) {
+                BTreeSet::new()
+            } else {
+                deliverer_reads(checkout, deliverer)
+            }
+        };
+        let holds_values = self
+            .deliverers
+            .first()
+            .is_some_and(|first| first.deliverer() != Some(Deliverer::Kustomization));
         let reads: Vec<BTreeSet<String>> = self.deliverers.iter().map(reads).collect();
         let own_folders = self.own_folders(checkout);
         let rate = |file: &str| {
@@ -118,10 +131,12 @@ impl Clues {
             };
             let declares_deliverer =
                 (self.deliverers.first()).is_some_and(|first| declares(&text, &first.id));
+            let is_own = (declares_deliverer && holds_values)
+                || reads.first().is_some_and(is_read)
+                || ((is_program || self.folder.is_some()) && above.iter().any(in_own_folder));
             let likelihood = Likelihood {
-                is_own: declares_deliverer
-                    || reads.first().is_some_and(is_read)
-                    || ((is_program || self.folder.is_some()) && above.iter().any(in_own_folder)),
+                is_own_here: is_own && (is_program || reads.iter().any(is_read)),
+                is_own,
                 names_subject: if is_program {
                     ['"', '\'']
                         .iter()
@@ -131,7 +146,6 @@ impl Clues {
                 },
                 words_held: words.iter().filter(|word| text.contains(*word)).count(),
                 declares_deliverer,
-                outer_deliverers_reading: reads.iter().skip(1).filter(|it| is_read(it)).count(),
                 readers: Reverse(above.len()),
             };
             // Another workload's manifest holds the same words, and would only mislead.

@@ -23,6 +23,11 @@ impl ObjectId {
         }
     }
 
+    /// Whether the name is `part`, with or without words before and after it.
+    pub(crate) fn has_in_name(&self, part: &str) -> bool {
+        format!("-{}-", self.name).contains(&format!("-{part}-"))
+    }
+
     /// A manifest may leave its namespace to whoever applies it.
     pub(crate) fn may_be(&self, other: &Self) -> bool {
         let open = self.namespace.is_empty() || other.namespace.is_empty();

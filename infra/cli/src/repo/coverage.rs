@@ -95,7 +95,12 @@ fn report(findings: &[Finding]) -> String {
                 Outcome::Refused(refusal) => {
                     reasons.entry(refusal.reason).or_default()
                         [usize::from(finding.workload.is_none())] += 1;
-                    refusal.message.clone()
+                    match &refusal.file {
+                        Some(file) if !refusal.message.contains(file) => {
+                            format!("{} (see {file})", refusal.message)
+                        }
+                        _ => refusal.message.clone(),
+                    }
                 }
                 Outcome::Failed { message } => message.clone(),
             };

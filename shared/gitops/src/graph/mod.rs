@@ -177,7 +177,7 @@ impl Graph {
     }
 
     /// Every repository has a top folder, so that path alone does not show that it means this one.
-    fn reads_top_of_another_repository(&self, checkout: &Checkout, deliverer: &Object) -> bool {
+    pub fn reads_top_of_another_repository(&self, checkout: &Checkout, deliverer: &Object) -> bool {
         let is_top = |path: &str| {
             real(checkout, "", path.trim_start_matches('/')).is_some_and(|path| path.is_empty())
         };

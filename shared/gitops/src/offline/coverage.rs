@@ -125,7 +125,11 @@ fn examine(session: &mut Session, unit: &Unit, found: &mut dyn FnMut(Finding)) {
     };
     let stage = match &unit.stage {
         Ok(stage) => stage,
-        Err(error) => return add(None, None, error.clone().into()),
+        Err(error) => {
+            let file = unit.declared_in(session.checkout);
+            let error = file.into_iter().fold(error.clone(), Error::in_file);
+            return add(None, None, error.into());
+        }
     };
     for skipped in &stage.skipped {
         add(None, None, skipped.clone().into());

@@ -21,6 +21,22 @@ pub(super) struct Unit {
 }
 
 impl Unit {
+    /// The file that declares its deliverer, if only one does.
+    pub fn declared_in<'c>(&self, checkout: &'c Checkout) -> Option<&'c str> {
+        let id = match (self.recipe.links.last(), &self.recipe.head) {
+            (Some(link), _) => link,
+            (None, Head::Deliverer(head)) => &head.id,
+            _ => return None,
+        };
+        let mut definitions = checkout
+            .graph()
+            .definitions
+            .iter()
+            .filter(|it| it.object.id.may_be(id));
+        let first = definitions.next()?;
+        definitions.next().is_none().then_some(&first.file)
+    }
+
     pub fn label(&self) -> String {
         let root = match &self.recipe.head {
             Head::Deliverer(deliverer) => {

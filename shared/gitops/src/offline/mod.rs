@@ -127,7 +127,7 @@ fn select(
                 .filter_map(|unit| Some((unit, find(unit).err()?)));
             Err(missing::explain(
                 session.checkout,
-                errors.collect(),
+                &errors.collect::<Vec<_>>(),
                 &exact,
                 field,
             ))

@@ -117,7 +117,7 @@ pub(crate) fn plan_with(
         .iter()
         .try_for_each(|wish| wish.field.check(&wish.desired))?;
     if let Some(first) = wishes.first() {
-        foresee::render_ahead(session, recipe, first);
+        foresee::render_ahead(session, recipe, first)?;
     }
     let stages = session.render(recipe, &Overlay::new(), Purpose::Faithful)?;
     let mut planner = Planner::new(session, recipe, &stages, target)?;

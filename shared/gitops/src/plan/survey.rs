@@ -132,6 +132,16 @@ impl<'a> Planner<'a, '_> {
             };
             let in_place =
                 self.obstacle(&source, &[]).is_none() && !self.has_nearer_values(&source);
+            // A patch also selects by the name before a prefix, and that object's own edit would hide it.
+            let own_id = &member.target.id;
+            let is_renamed_twin = |other: &Object| {
+                other.id != *own_id
+                    && other.id.kind == own_id.kind
+                    && other.id.has_in_name(&own_id.name)
+            };
+            if !in_place && self.last_stage().objects.iter().any(is_renamed_twin) {
+                continue;
+            }
             located.push(Located {
                 member,
                 source,

@@ -146,3 +146,23 @@ async fn a_root_is_rendered_three_times_however_many_containers_it_has() {
     assert_eq!(fixable.count(), 30);
     assert_eq!(fs::read_to_string(runs).unwrap().lines().count(), 3);
 }
+
+#[tokio::test]
+async fn a_patch_that_also_reaches_a_renamed_copy_is_judged_alone() {
+    let both = "resources: [../base/api, ../base/canary]\n";
+    let repo = Repo::new(&[
+        ("base/api/api.yaml", DEPLOYMENT),
+        ("base/api/kustomization.yaml", "resources: [api.yaml]\n"),
+        (
+            "base/canary/size.yaml",
+            &LIMIT_PATCH.replace("128Mi", "64Mi"),
+        ),
+        (
+            "base/canary/kustomization.yaml",
+            "resources: [../api]\nnamePrefix: canary-\npatches: [{path: size.yaml}]\n",
+        ),
+        ("dev/kustomization.yaml", both),
+        ("prod/kustomization.yaml", both),
+    ]);
+    assert!(assert_agrees_with_plan(&repo).await >= 2);
+}

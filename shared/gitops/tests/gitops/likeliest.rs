@@ -66,9 +66,10 @@ async fn an_operators_workload_leads_to_its_resource_in_the_overlay_that_is_deli
 #[tokio::test]
 async fn a_resource_that_a_remote_chart_makes_leads_to_the_release_of_this_cluster() {
     let chart = "chart: stack\nsourceRef: {kind: HelmRepository, name: charts}";
-    let release = helm_release::release(chart, "values: {memory: 128Mi}");
+    let release = helm_release::release(chart, "values: {}");
+    let sized = helm_release::release(chart, "values: {memory: 128Mi}");
     let repo = Repo::new(&[
-        ("dev/stack.yaml", &release),
+        ("dev/stack.yaml", &sized),
         ("prod/stack.yaml", &release),
         ("prod/web.yaml", DEPLOYMENT),
     ]);
@@ -136,5 +137,39 @@ async fn a_checkout_alone_tells_an_operators_workload_from_a_misspelt_name() {
     assert_eq!(
         refusal(ask("maintenance").await, Reason::TargetNotFound).file,
         None
+    );
+}
+
+#[tokio::test]
+async fn the_top_of_an_artifact_is_not_the_top_of_the_repository() {
+    let delivery = kustomization("apps", "path: ./").replace("GitRepository", "OCIRepository");
+    let other = helm_release::release("chart: other", "values: {memory: 128Mi}");
+    let repo = Repo::new(&[("clusters/apps.yaml", &delivery), ("other.yaml", &other)]);
+    let cluster = Snapshot::chain([yaml(&delivery), live_api()]);
+    assert_eq!(
+        likeliest(&repo, &cluster).await.as_deref(),
+        Some("clusters/apps.yaml")
+    );
+    let repo = repo.with("packaged/api.yaml", DEPLOYMENT);
+    assert_eq!(
+        likeliest(&repo, &cluster).await.as_deref(),
+        Some("packaged/api.yaml")
+    );
+}
+
+#[tokio::test]
+async fn a_root_that_fails_to_render_is_not_blamed_on_a_resource_of_the_same_name() {
+    let repo = Repo::new(&[
+        ("clusters/apps.yaml", &kustomization("apps", "path: ./apps")),
+        ("clusters/data.yaml", &kustomization("data", "path: ./data")),
+        ("apps/kustomization.yaml", "resources: [gone.yaml]\n"),
+        (
+            "data/api.yaml",
+            &PROMETHEUS.replace("name: main", "name: api"),
+        ),
+    ]);
+    refusal(
+        repo.raise(&Selection::default()).await,
+        Reason::RenderFailed,
     );
 }
