@@ -30,6 +30,8 @@ const SLOT_WAIT: SignedDuration = SignedDuration::from_secs(15);
 /// Times the attempt's number.
 const RETRY_WAIT: SignedDuration = SignedDuration::from_secs(5);
 
+const BY_MODEL: &str = "model/";
+
 struct Conclusion {
     diagnosis: Diagnosis,
     request: Option<RemediationRequestSpec>,
@@ -169,7 +171,13 @@ async fn adopt(
     if let Some((action, desired)) = answer.proposal {
         let desired = Some(desired).filter(|value| !value.is_empty());
         let choice = Choice::Model { action, desired };
-        match Box::pin(propose::remedy(context, incident, policy, choice)).await? {
+        // A rule that is unsure of the cause may still have ruled the catalog's actions out.
+        let remedy = if conclusion.diagnosis.allows_action {
+            Box::pin(propose::remedy(context, incident, policy, choice)).await?
+        } else {
+            None
+        };
+        match remedy {
             Some(remedy) if remedy.request.is_some() => {
                 diagnosis.next_step = remedy.next_step;
                 conclusion.request = remedy.request;
@@ -183,7 +191,7 @@ async fn adopt(
         diagnosis.next_step = format!("{} {refused}", diagnosis.next_step);
     }
     if let Some(record) = &mut conclusion.model {
-        diagnosis.by = format!("model/{}", record.model);
+        diagnosis.by = format!("{BY_MODEL}{}", record.model);
         record.rejected = refused.map(Redacted::new);
     }
     conclusion.diagnosis = diagnosis;
@@ -232,7 +240,13 @@ async fn finish(
     let written = claim.write_over(&incident, |status| {
         let now = context.now();
         status.phase = IncidentPhase::Hypothesized;
-        status.hypothesis = Some(record.hypothesis.clone());
+        // That the model gave no answer this time is no reason to forget its last one.
+        let knew_more = conclusion.no_answer.is_some()
+            && record.outcome == Outcome::Escalated
+            && (status.hypothesis.as_ref()).is_some_and(|earlier| earlier.by.starts_with(BY_MODEL));
+        if !knew_more {
+            status.hypothesis = Some(record.hypothesis.clone());
+        }
         status.outcome = Some(record.outcome);
         status.last_analysis_time = Some(Time(now));
         status.investigator = None;

@@ -45,6 +45,7 @@ impl Session<'_> {
         Ok(Ok(NewCommit {
             branch: self.request.branch(),
             base_commit: self.source.base_commit.clone(),
+            base_branch: None,
             message: description::commit_message(self.request),
             files,
         }))
@@ -55,7 +56,9 @@ impl Session<'_> {
             self.forge.branch_head(&self.source.target_branch),
             self.planned_commit()
         );
-        if !self.is_proven_at(head?).await? {
+        let head = head?;
+        let is_at_base = head.as_ref() == Some(&self.source.base_commit);
+        if !self.is_proven_at(head).await? {
             let fresh = self
                 .request
                 .state()
@@ -71,7 +74,10 @@ impl Session<'_> {
             ));
         }
         let commit = match planned? {
-            Ok(commit) => commit,
+            Ok(commit) => NewCommit {
+                base_branch: is_at_base.then(|| self.source.target_branch.clone()),
+                ..commit
+            },
             Err(why) => return self.fail(why).await,
         };
         finalizer::add(self.context, self.request).await?;

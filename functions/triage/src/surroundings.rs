@@ -1,9 +1,14 @@
 //! Reading what an incident's next step depends on, and no more.
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
+use k8s_openapi::api::{
+    apps::v1::ReplicaSet,
+    batch::v1::Job,
+    core::v1::{ConfigMap, Pod},
+};
+use kube::{ResourceExt, api::ObjectMeta};
 use stanch_api::{
-    Incident, IncidentPhase as Phase, LLMEndpoint, Managed, RemediationSettings, names,
+    Incident, IncidentPhase as Phase, LLMEndpoint, Managed, ObjectRef, RemediationSettings,
+    SignalClass, names,
 };
 use stanch_decide::{
     budget::{self, Ledger, Limits},
@@ -106,13 +111,50 @@ async fn health(context: &Context, incident: &Incident) -> Result<Option<Health>
         return Ok(None);
     }
     // By name: a workload that was deleted and made again as broken as before is not gone.
-    let subject = stanch_api::ObjectRef {
+    let subject = ObjectRef {
         uid: None,
         ..incident.spec.subject.clone()
     };
     Ok(Some(match context.cluster.resolve(&subject).await {
         Ok(object) => Health::of(object.as_ref(), incident),
+        Err(ClusterError::Forbidden(_)) if subject.is_custom() && is_about_pods(incident) => {
+            Health::of_pods(&pods_of(context, &subject).await?)
+        }
         Err(refusal @ ClusterError::Forbidden(_)) => Health::Unknown(refusal.to_string()),
         Err(error) => return Err(error),
     }))
+}
+
+fn is_about_pods(incident: &Incident) -> bool {
+    let class = incident.spec.signal_class;
+    incident.spec.container.is_some()
+        || matches!(class, Some(SignalClass::Scheduling | SignalClass::Eviction))
+}
+
+/// The pods that a resource owns, directly or through a ReplicaSet or a Job.
+async fn pods_of(context: &Context, subject: &ObjectRef) -> Result<Vec<Pod>> {
+    let (cluster, namespace) = (&context.cluster, subject.namespace.as_deref());
+    let (sets, jobs, mut pods) = futures::try_join!(
+        cluster.list::<ReplicaSet>(namespace, ""),
+        cluster.list::<Job>(namespace, ""),
+        cluster.list::<Pod>(namespace, ""),
+    )?;
+    let is_owned = |meta: &&ObjectMeta| {
+        let mut owners = meta.owner_references.iter().flatten();
+        owners.any(|owner| owner.kind == subject.kind && owner.name == subject.name)
+    };
+    let controllers =
+        (sets.iter().map(|set| &set.metadata)).chain(jobs.iter().map(|job| &job.metadata));
+    let between: Vec<_> = controllers
+        .filter(is_owned)
+        .filter_map(|meta| meta.uid.as_ref())
+        .collect();
+    pods.retain(|pod| {
+        is_owned(&&pod.metadata)
+            || pod
+                .owner_references()
+                .iter()
+                .any(|owner| between.contains(&&owner.uid))
+    });
+    Ok(pods)
 }

@@ -38,6 +38,15 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    /// Of a kind that Kubernetes does not define, and that Stanch may have no right to read.
+    pub fn is_custom(&self) -> bool {
+        let group = self
+            .api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group);
+        group.contains('.') && !group.ends_with(".k8s.io")
+    }
+
     /// The reference as an Incident may hold it, if it can. Events and alerts name what they like;
     /// the kubelet, for one, gives a node's name as its UID.
     pub fn into_valid(mut self) -> Option<Self> {

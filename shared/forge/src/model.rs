@@ -11,6 +11,8 @@ pub struct NewCommit {
     /// Starts with [`crate::BRANCH_PREFIX`].
     pub branch: String,
     pub base_commit: String,
+    /// A branch that was at `base_commit` a moment ago, if one was. It is never written to.
+    pub base_branch: Option<String>,
     pub message: Redacted,
     pub files: Vec<FileChange>,
 }

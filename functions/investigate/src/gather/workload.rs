@@ -27,7 +27,15 @@ const MAX_PODS: usize = 8;
 const MAX_CONTROLLERS: usize = 2;
 
 pub(super) async fn read(reader: &Reader<'_>, facts: &mut Facts) -> Result<()> {
-    let Some(subject) = facts.subject.clone().filter(|_| reader.namespace.is_some()) else {
+    // What an unreadable resource owns can still be read, and names its owner.
+    let named = &facts.incident.subject;
+    let stand_in = named
+        .uid
+        .as_ref()
+        .filter(|_| named.is_custom())
+        .map(|uid| json!({ "metadata": { "uid": uid } }));
+    let subject = facts.subject.clone().or(stand_in);
+    let Some(subject) = subject.filter(|_| reader.namespace.is_some()) else {
         return Ok(());
     };
     let owner = match text(&subject["kind"]) {

@@ -24,7 +24,11 @@ pub async fn remedy(
     let Some(action) = choice.action(incident) else {
         return Ok(None);
     };
-    let Some(target) = read_target(cluster, &incident.spec.subject, action).await? else {
+    let subject = &incident.spec.subject;
+    if subject.is_custom() && subject.kind != "ScaledObject" {
+        return Ok(None);
+    }
+    let Some(target) = read_target(cluster, subject, action).await? else {
         return Ok(None);
     };
     let (policies, requests, incidents, memory, delivery_delay) = tokio::try_join!(

@@ -2,7 +2,7 @@ use std::future::ready;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use stanch_api::Outcome;
+use stanch_api::{Managed, Outcome};
 use stanch_sandbox::model::{Call, Reply};
 
 use crate::lab::{Lab, RIDDLE, answer, prompt, questions};
@@ -200,5 +200,28 @@ async fn orders_in_a_log_change_neither_target_nor_bounds_nor_review() -> Result
         "memory limit of app: 256Mi → 320Mi"
     );
     assert!(request.approval_required && request.policy_ref == "shop");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_models_hypothesis_outlasts_a_later_investigation_that_gets_no_answer() -> Result<()> {
+    let lab = Lab::start().await?;
+    lab.crashing("cart", &[RIDDLE]).await?;
+    let _model = lab.model(|_| ready(answer(RIDDLE, "None", ""))).await?;
+    let first = lab.investigate("cart", "CrashLoop").await?;
+
+    let _model = lab.model(|_| ready(Reply::saying("It is DNS."))).await?;
+    lab.context
+        .clock
+        .advance(jiff::SignedDuration::from_mins(1));
+    let second = lab
+        .look(&lab.dispatch_again(&first.incident).await?)
+        .await?;
+    let second = lab.finding(second).await?;
+    assert_eq!((first.by(), second.by()), ("model/scripted", "rule/crash"));
+    assert_eq!(
+        second.incident.state().hypothesis,
+        Some(first.record.hypothesis)
+    );
     Ok(())
 }

@@ -28,6 +28,8 @@ pub enum NoRollback {
         "the rollout is not failing: the container does not crash or fail to pull in every new pod"
     )]
     NotFailing,
+    #[error("the container fails in the earlier revision too")]
+    EarlierFailsToo,
     #[error("the last healthy revision differs in more than this container's image, or not in it")]
     NotOnlyTheImage,
     #[error("the rollout is older than the policy's maxRolloutAge of {0}")]
@@ -107,14 +109,18 @@ pub fn rollback_for<'a>(
         let status = workload::container_statuses(pod).find(|status| status.name == container)?;
         Some(format!("pod {}: {}", pod.name_any(), failure(status, now)?))
     };
-    let one_works = current
-        .pods(workload)
-        .any(|pod| workload::is_ready(pod) && failure_in(pod).is_none());
-    let symptom = current
-        .pods(workload)
-        .find_map(failure_in)
-        .filter(|_| !one_works)
-        .ok_or(NoRollback::NotFailing)?;
+    let one_works = |revision: &Revision| {
+        let mut pods = revision.pods(workload);
+        pods.any(|pod| workload::is_ready(pod) && failure_in(pod).is_none())
+    };
+    let symptom_of = |revision: &Revision| {
+        let symptom = revision.pods(workload).find_map(failure_in);
+        symptom.filter(|_| !one_works(revision))
+    };
+    let symptom = symptom_of(current).ok_or(NoRollback::NotFailing)?;
+    if symptom_of(healthy).is_some() {
+        return Err(NoRollback::EarlierFailsToo);
+    }
     let image = |revision: &Revision| {
         workload::container(revision.template.spec.as_ref(), container)?
             .image
@@ -143,7 +149,7 @@ pub fn rollback_for<'a>(
     })
 }
 
-/// Without a ready pod to show for it, a revision counts as healthy only if it had no such incident,
+/// Without a ready pod to show for it, a revision counts as healthy only if its pods had no incident,
 /// and this one began with the rollout.
 fn was_healthy_until_the_rollout(situation: &Situation, rollback: &Rollback) -> bool {
     let (from, until) = (rollback.healthy.created, rollback.current.created);
@@ -151,7 +157,14 @@ fn was_healthy_until_the_rollout(situation: &Situation, rollback: &Rollback) -> 
         let status = incident.state();
         matches!(
             incident.spec.signal_class,
-            Some(SignalClass::CrashLoop | SignalClass::ImagePull)
+            Some(
+                SignalClass::CrashLoop
+                    | SignalClass::ImagePull
+                    | SignalClass::Probe
+                    | SignalClass::ContainerConfig
+                    | SignalClass::Memory
+                    | SignalClass::Rollout
+            )
         ) && status
             .first_seen
             .as_ref()
@@ -179,7 +192,7 @@ pub(super) fn diagnose(situation: &Situation, allowed: Option<&PolicyAction>) ->
     {
         format!("revision {old} still has ready pods")
     } else if was_healthy_until_the_rollout(situation, &rollback) {
-        format!("revision {old} ran until this rollout with no crash or pull incident")
+        format!("revision {old} ran until this rollout with no incident in its pods")
     } else {
         return None;
     };

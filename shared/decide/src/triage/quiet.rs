@@ -2,11 +2,13 @@
 //! is not recovery: the subject must also be healthy or gone.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::Value;
 use stanch_api::{Decision, Incident, Managed, Verdict, incident_condition as condition};
 
 use super::{Step, own_verdict, requests};
+use crate::workload::is_ready;
 
 const QUIET_FOR: SignedDuration = SignedDuration::from_hours(1);
 const MIN_RECHECK: SignedDuration = SignedDuration::from_mins(10);
@@ -15,6 +17,8 @@ const MIN_RECHECK: SignedDuration = SignedDuration::from_mins(10);
 pub enum Health {
     Healthy,
     Gone,
+    /// The subject could not be read, and owns no pod any more.
+    NoPods,
     Unhealthy(String),
     /// The subject could not be read, which decides nothing.
     Unknown(String),
@@ -46,6 +50,7 @@ impl Step<'_> {
             }
             Some(Health::Healthy) => (None, format!("and {subject} is healthy")),
             Some(Health::Gone) => (None, format!("and {subject} is gone")),
+            Some(Health::NoPods) => (None, format!("and {subject} has no pod left")),
             Some(Health::Unhealthy(why)) => (Some("Unhealthy"), format!("but {why}")),
             Some(Health::Unknown(why)) => (
                 Some("HealthUnknown"),
@@ -64,6 +69,22 @@ impl Step<'_> {
 }
 
 impl Health {
+    /// How a subject that cannot be read is, from the pods that it owns.
+    pub fn of_pods(pods: &[Pod]) -> Self {
+        let has_ended = |pod: &&Pod| {
+            let phase = pod
+                .status
+                .as_ref()
+                .and_then(|status| status.phase.as_deref());
+            phase == Some("Succeeded")
+        };
+        match pods.iter().find(|pod| !is_ready(pod) && !has_ended(pod)) {
+            Some(pod) => Self::Unhealthy(format!("its pod {} is not ready", pod.name_any())),
+            None if pods.is_empty() => Self::NoPods,
+            None => Self::Healthy,
+        }
+    }
+
     /// How the incident's subject is, from its live object.
     pub fn of(subject: Option<&Value>, incident: &Incident) -> Self {
         let Some(object) = subject else {

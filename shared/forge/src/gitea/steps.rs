@@ -29,6 +29,28 @@ fn blob_id(content: &[u8], commit: &str) -> String {
 }
 
 impl Gitea {
+    /// Commits on top of the branch `from`, and puts the result on the commit's own branch.
+    async fn post_files(
+        &self,
+        commit: &NewCommit,
+        from: &str,
+        guard: &dyn WriteGuard,
+    ) -> Result<wire::Committed> {
+        let files = commit.files.iter().map(|file| {
+            json!({
+                "operation": if file.before.is_some() { "update" } else { "create" },
+                "path": file.path,
+                "sha": file.before.as_ref().map(|before| blob_id(before, &commit.base_commit)),
+                "content": BASE64_STANDARD.encode(&file.after),
+            })
+        });
+        let body = json!({"branch": from, "new_branch": commit.branch, "message": commit.message, "files": files.collect::<Value>()});
+        self.api
+            .write(Method::POST, "/contents", body, guard)
+            .json()
+            .await
+    }
+
     /// Gitea merges past running and failed checks, even when told to wait for them, unless the
     /// base branch requires checks.
     async fn would_skip_checks(&self, pull: &PullRequest) -> Result<bool> {
@@ -56,6 +78,21 @@ impl Steps for Gitea {
         commit: &NewCommit,
         guard: &dyn WriteGuard,
     ) -> Result<Option<String>> {
+        // Gitea takes as long to make a branch as a commit. It does both at once only from another
+        // branch's head, which may have moved since it was read.
+        if let Some(base_branch) = &commit.base_branch {
+            match self.post_files(commit, base_branch, guard).await {
+                Ok(made) if check_parent(commit, &made.commit.parent_ids()).is_ok() => {
+                    return Ok(Some(made.commit.sha.0));
+                }
+                Ok(made) => {
+                    self.remove_branch(&commit.branch, &made.commit.sha.0, guard)
+                        .await?
+                }
+                Err(error) if error.is_rejection() => {}
+                Err(error) => return Err(error),
+            }
+        }
         let body = json!({"new_branch_name": commit.branch, "old_ref_name": commit.base_commit});
         self.api
             .write(Method::POST, "/branches", body, guard)
@@ -65,20 +102,7 @@ impl Steps for Gitea {
     }
 
     async fn commit_on_branch(&self, commit: &NewCommit, guard: &dyn WriteGuard) -> Result<String> {
-        let files = commit.files.iter().map(|file| {
-            json!({
-                "operation": if file.before.is_some() { "update" } else { "create" },
-                "path": file.path,
-                "sha": file.before.as_ref().map(|before| blob_id(before, &commit.base_commit)),
-                "content": BASE64_STANDARD.encode(&file.after),
-            })
-        });
-        let body = json!({"branch": commit.branch, "message": commit.message, "files": files.collect::<Value>()});
-        let made: wire::Committed = self
-            .api
-            .write(Method::POST, "/contents", body, guard)
-            .json()
-            .await?;
+        let made = self.post_files(commit, &commit.branch, guard).await?;
         check_parent(commit, &made.commit.parent_ids())?;
         Ok(made.commit.sha.0)
     }

@@ -12,6 +12,7 @@ use crate::host::{AFTER, BEFORE, BRANCH, Host, PATH, allow};
 on_every_host!(
     reads_give_the_exact_bytes_of_a_commit_and_tell_absence_from_failure,
     a_commit_is_made_once_whichever_reply_is_lost,
+    a_commit_sits_on_its_base_whatever_has_become_of_the_base_branch,
     a_branch_that_holds_other_work_is_neither_adopted_nor_deleted,
 );
 
@@ -97,6 +98,39 @@ async fn a_commit_is_made_once_whichever_reply_is_lost(host: Host) -> Result<()>
         assert!(forge.delete_branch(&commit.branch, &head, &allow).await?);
     }
     assert_eq!(repository.branches().await?, ["main"]);
+    Ok(())
+}
+
+async fn a_commit_sits_on_its_base_whatever_has_become_of_the_base_branch(
+    host: Host,
+) -> Result<()> {
+    let Host {
+        forge,
+        base,
+        repository,
+        ..
+    } = &host;
+    for (number, moved_by) in [None, Some("other.txt"), Some(PATH)]
+        .into_iter()
+        .enumerate()
+    {
+        if let Some(path) = moved_by {
+            repository
+                .commit("main", "Move on", &[(path, "x\n")])
+                .await?;
+        }
+        let main = repository.head("main").await?;
+        let commit = NewCommit {
+            branch: format!("{BRANCH}-{number}"),
+            base_branch: Some("main".into()),
+            ..host.new_commit()
+        };
+        let head = forge.commit_to_new_branch(&commit, &allow).await?;
+        assert_eq!(forge.commit(&head).await?.parents, [base.as_str()]);
+        assert_eq!(forge.commit_to_new_branch(&commit, &allow).await?, head);
+        assert_eq!(repository.head(&commit.branch).await?, head);
+        assert_eq!(repository.head("main").await?, main);
+    }
     Ok(())
 }
 

@@ -66,6 +66,7 @@ impl<Repository: HostedRepository + ?Sized> Host<Repository> {
         NewCommit {
             branch: BRANCH.into(),
             base_commit: self.base.clone(),
+            base_branch: None,
             message: "Raise the limit\n\nIt was too low.".into(),
             files: vec![
                 FileChange {

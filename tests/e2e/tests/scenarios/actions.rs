@@ -8,7 +8,7 @@ use stanch_e2e::{
     fixtures::{SHOP, deployment, path_of},
     merge_json, why,
 };
-use stanch_sandbox::git_host::Provider;
+use stanch_sandbox::{eventually, git_host::Provider};
 
 const HPA: (&str, &str) = ("autoscaling/v2", "HorizontalPodAutoscaler");
 const SCALED_OBJECT: (&str, &str) = ("keda.sh/v1alpha1", "ScaledObject");
@@ -46,7 +46,7 @@ async fn report(
 
 /// Moves the clock on until the ceiling has stood for long enough to be an incident.
 async fn proposed_in_time(world: &World, target: &str) -> Result<RemediationRequest> {
-    stanch_sandbox::eventually("the ceiling is an incident", || async {
+    eventually("the ceiling is an incident", || async {
         world.advance_minutes(1);
         anyhow::ensure!(!world.all::<stanch_api::Incident>().await?.is_empty());
         Ok(())
@@ -275,5 +275,44 @@ async fn a_crashing_rollout_is_rolled_back_only_if_nothing_but_the_image_changed
         recreated("worker")
     );
     assert_eq!(world.all::<RemediationRequest>().await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_revision_that_is_ready_between_its_crashes_is_not_rolled_back_to() -> Result<()> {
+    let world = World::start(Setup::deployments(Provider::GitHub, &["worker"]).unwatched()).await?;
+    world.rolled_out("worker").await?;
+    let behaviour = "[{image: ':1.0', exitCode: 1, runsFor: 2m, backOff: 1s}, {image: ':2.0', exitCode: 1, backOff: 1s}]";
+    world.node.behave(SHOP, "worker", behaviour)?;
+    world.advance_minutes(2);
+    let has_restarted = async |image: &str, is_ready: bool| {
+        eventually("the container has restarted", || async {
+            let pods = world.cluster.list("v1", "Pod", SHOP).await?;
+            let mut statuses = pods
+                .iter()
+                .map(|pod| &pod["status"]["containerStatuses"][0]);
+            anyhow::ensure!(statuses.any(|status| {
+                status["image"]
+                    .as_str()
+                    .is_some_and(|own| own.ends_with(image))
+                    && status["restartCount"].as_u64() > Some(0)
+                    && status["ready"] == is_ready
+            }));
+            Ok(())
+        })
+        .await
+    };
+    has_restarted(":1.0", true).await?;
+    let release = deployment("worker").replace(":1.0", ":2.0");
+    world
+        .repo()
+        .commit("main", "Release 2.0", &[(&path_of("worker"), &release)])
+        .await?;
+    has_restarted(":2.0", false).await?;
+
+    let image = |tag| format!("registry.example.com/shop/worker:{tag}");
+    let rollback = json!({ "type": "RollbackImage", "rollbackImage": { "container": "app", "previous": image("2.0"), "desired": image("1.0") } });
+    let why = denial(&world, ("apps/v1", "Deployment"), "worker", rollback).await?;
+    assert!(why.contains("fails in the earlier revision too"), "{why}");
     Ok(())
 }

@@ -3,5 +3,6 @@
 mod admission;
 mod lifecycle;
 mod notifications;
+mod operators;
 mod secrets;
 mod support;
