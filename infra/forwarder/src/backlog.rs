@@ -22,6 +22,7 @@ const LAST_REMINDER: SignedDuration = SignedDuration::from_mins(5);
 const PACE: SignedDuration = SignedDuration::from_millis(50);
 const BURST: SignedDuration = SignedDuration::from_secs(1);
 const MAX_MESSAGES_AT_ONCE: usize = 10;
+const AHEAD_OF_ALL: Timestamp = Timestamp::UNIX_EPOCH;
 
 /// Above this, nothing is kept for context.
 const TIGHT_BYTES: usize = 6 << 20;
@@ -110,7 +111,7 @@ impl Backlog {
         }
         // A new symptom in status, such as a kill, goes ahead of its namespace's Events.
         let due = if is_new && origin == Origin::Status {
-            Timestamp::UNIX_EPOCH
+            AHEAD_OF_ALL
         } else if is_new {
             let last_sent = workload.not_before - workload.gap;
             now.max(workload.not_before.min(last_sent + NEWS_GAP))
@@ -172,7 +173,7 @@ impl Lane {
 
     /// Serves the workload that is first in line, which may turn out to have nothing to say.
     fn take(&mut self, stands: Stands, tight: bool, now: Timestamp) -> Option<Signals> {
-        let (_, name) = self.due.pop_first()?;
+        let (due, name) = self.due.pop_first()?;
         let workload = self.workloads.get_mut(&name)?;
         let reminds = workload.remind_at <= now;
         let signals = workload.batch.take(reminds.then_some(stands));
@@ -181,7 +182,9 @@ impl Lane {
             workload.remind_at = now + workload.reminder;
         }
         if !signals.is_empty() {
-            let is_busy = now < workload.not_before + workload.gap;
+            // Time spent in line behind the namespace's other workloads is no sign of calm.
+            let had_news_at = if due == AHEAD_OF_ALL { now } else { due };
+            let is_busy = had_news_at < workload.not_before + workload.gap;
             workload.gap = if is_busy {
                 (workload.gap * 2).min(LAST_GAP)
             } else {

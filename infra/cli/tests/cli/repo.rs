@@ -188,7 +188,8 @@ fn coverage_lists_every_container_and_ends_with_totals() {
     for line in [
         "Deployment/api app: fixable by overriding base/api.yaml:13",
         "Deployment/api proxy: it has no memory limit",
-        "not rendered: broken/gone.yaml does not exist",
+        "not rendered: broken/gone.yaml does not exist (see broken/kustomization.yaml)",
+        "Database/db: an operator makes the pods of a Database (see prod/db.yaml)",
         "Manifest 0 2",
         "OperatorManaged 1 0",
         "RenderFailed 0 1",

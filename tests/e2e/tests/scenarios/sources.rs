@@ -73,7 +73,7 @@ async fn a_pinned_source_names_its_file_once_for_each_commit_and_goes_on_without
 async fn an_override_in_a_new_file_is_committed_and_verified_on_each_host() -> Result<()> {
     let overlay = "resources: [../base]\ntransformers:\n  - ../base/size.yaml\n";
     let size = "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: size}\ntarget: {name: api}\n\
-        patch: '[{op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 256Mi}]'\n";
+        patch: |\n  - {op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 256Mi}\n";
     let files = [
         (
             "apps/base/api.yaml",
