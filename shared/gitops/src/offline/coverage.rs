@@ -1,15 +1,14 @@
 //! Tries to raise every memory limit in a repository, and says which could be.
 
-use std::{
-    sync::atomic::{AtomicUsize, Ordering},
-    thread,
-};
+use std::sync::atomic::Ordering;
 
 use serde::Serialize;
 use stanch_quantity::Bytes;
-use tokio::runtime::Handle;
 
-use super::discover::{Unit, expand, heads};
+use super::{
+    discover::{Unit, expand, heads},
+    team::{at_once, for_each_head},
+};
 use crate::{
     Checkout, Clues, Field, Form, Options, Refusal, Target,
     change::containers,
@@ -78,35 +77,24 @@ pub async fn coverage(
 ) -> Result<Vec<Finding>> {
     let (checkout, options) = (checkout.clone(), options.clone());
     blocking(move || {
-        let (heads, next, runtime) = (heads(&checkout), AtomicUsize::new(0), Handle::current());
-        let work = || -> Result<Vec<Finding>> {
-            let mut findings = Vec::new();
-            while let Some(head) = heads.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let mut session = Session::new(&checkout, &options, runtime.clone())?;
-                for unit in expand(&mut session, head.clone(), &|_| false) {
-                    examine(&mut session, &unit, &mut |finding| {
+        let heads = heads(&checkout);
+        let mut findings = for_each_head(&checkout, &options, &heads, |team, head, begun| {
+            let units = expand(team, head.clone(), &|_| false);
+            let shares = at_once(team.iter_mut().enumerate(), |(number, session)| {
+                let mut findings = Vec::new();
+                for unit in units.iter().filter(|unit| unit.session == number) {
+                    examine(session, unit, &mut |finding| {
                         report(
                             &finding,
-                            next.load(Ordering::Relaxed).min(heads.len()),
+                            begun.load(Ordering::Relaxed).min(heads.len()),
                             heads.len(),
                         );
                         findings.push(finding);
                     });
                 }
-            }
-            Ok(findings)
-        };
-        let mut findings = Vec::new();
-        thread::scope(|scope| -> Result<()> {
-            let cores = thread::available_parallelism().map_or(1, usize::from);
-            for worker in (0..cores).map(|_| scope.spawn(work)).collect::<Vec<_>>() {
-                findings.extend(
-                    worker
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-                );
-            }
-            Ok(())
+                findings
+            });
+            shares.concat()
         })?;
         findings.sort_by(|a, b| a.root.cmp(&b.root));
         Ok(findings)

@@ -1,8 +1,8 @@
 //! Finds a repository's roots, and everything that the deliverers in them would render.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
-use super::default_release;
+use super::{default_release, team::at_once};
 use crate::{
     checkout::{Checkout, below, parent, shown},
     error::Result,
@@ -18,6 +18,8 @@ const MAX_CHAIN: usize = 8;
 pub(super) struct Unit {
     pub recipe: Recipe,
     pub stage: Result<Stage>,
+    /// Which of the team's sessions rendered it, and so has its charts and its output.
+    pub session: usize,
 }
 
 impl Unit {
@@ -135,17 +137,16 @@ fn heads_among(graph: &Graph, files: &BTreeSet<&str>) -> Vec<Head> {
 
 /// Renders a head and each deliverer below it, or just the head if that is `enough`.
 pub(super) fn expand(
-    session: &mut Session,
+    team: &mut [Session],
     head: Head,
     enough: &dyn Fn(&Unit) -> bool,
 ) -> Vec<Unit> {
-    let repository = Repository::Clone(session.checkout.remotes());
+    let checkout = team[0].checkout;
     let mut seen: BTreeSet<ObjectId> = BTreeSet::new();
     let mut known: Vec<Object> = Vec::new();
     if let Head::Deliverer(deliverer) = &head {
         seen.insert(deliverer.id.clone());
     }
-    let checkout = session.checkout;
     let context = |known: &[Object]| {
         known
             .iter()
@@ -157,53 +158,75 @@ pub(super) fn expand(
         head,
         links: Vec::new(),
         context: [].into(),
-        repository,
+        repository: Repository::Clone(checkout.remotes()),
     };
     let mut units: Vec<Unit> = Vec::new();
-    // Releases go last, because their sources and values may come from any other deliverer.
-    let (mut pending, mut releases) = (VecDeque::from([Vec::new()]), VecDeque::new());
-    while let Some(links) = pending
-        .pop_front()
-        .or_else(|| releases.pop_front())
-        .filter(|_| units.len() < MAX_DELIVERERS)
-    {
+    // What takes sources or values from any other deliverer goes after the rest, and releases last.
+    let mut waves = [vec![Vec::new()], Vec::new(), Vec::new()];
+    while let Some(wave) = waves.iter_mut().find(|wave| !wave.is_empty()) {
+        let mut wave = std::mem::take(wave);
+        wave.truncate(MAX_DELIVERERS - units.len());
         // A plain root needs no context, so its render does not wait for the graph.
-        if !links.is_empty() || matches!(recipe.head, Head::Deliverer(_)) {
+        if !units.is_empty() || matches!(recipe.head, Head::Deliverer(_)) {
             recipe.context = context(&known);
         }
-        recipe.links = links;
-        let stages = session.render(&recipe, &Overlay::new(), Purpose::Faithful);
-        let unit = Unit {
-            recipe: recipe.clone(),
-            stage: stages.map(|mut stages| stages.pop().unwrap_or_default()),
-        };
-        if units.is_empty() && enough(&unit) {
-            return vec![unit];
-        }
-        for object in unit.stage.iter().flat_map(|stage| &stage.objects) {
-            let kind = object.deliverer();
-            if kind.is_some()
-                || object.id.kind == "ConfigMap"
-                || object.group() == "source.toolkit.fluxcd.io"
-            {
-                known.push(object.clone());
+        for unit in render_all(team, &recipe, &wave) {
+            if units.is_empty() && enough(&unit) {
+                return vec![unit];
             }
-            if kind.is_some() && recipe.links.len() < MAX_CHAIN && seen.insert(object.id.clone()) {
-                let queue = if kind == Some(Deliverer::HelmRelease) {
-                    &mut releases
-                } else {
-                    &mut pending
-                };
-                queue.push_back(
-                    [recipe.links.as_slice(), std::slice::from_ref(&object.id)].concat(),
-                );
+            let links = unit.recipe.links.as_slice();
+            for object in unit.stage.iter().flat_map(|stage| &stage.objects) {
+                let kind = object.deliverer();
+                if kind.is_some()
+                    || object.id.kind == "ConfigMap"
+                    || object.group() == "source.toolkit.fluxcd.io"
+                {
+                    known.push(object.clone());
+                }
+                if kind.is_some() && links.len() < MAX_CHAIN && seen.insert(object.id.clone()) {
+                    let turn = if kind == Some(Deliverer::HelmRelease) {
+                        2
+                    } else {
+                        usize::from(object.config_maps().next().is_some())
+                    };
+                    waves[turn].push([links, std::slice::from_ref(&object.id)].concat());
+                }
             }
+            units.push(unit);
         }
-        units.push(unit);
     }
     recipe.context = context(&known);
     for unit in &mut units {
         unit.recipe.context = recipe.context.clone();
     }
     units
+}
+
+/// The recipe with each of these links, in their order.
+fn render_all(team: &mut [Session], recipe: &Recipe, wave: &[Vec<ObjectId>]) -> Vec<Unit> {
+    let size = team.len();
+    let members = team.iter_mut().take(wave.len()).enumerate();
+    let shares = at_once(members, |(number, session)| {
+        let share = wave.iter().enumerate().skip(number).step_by(size);
+        let units = share.map(|(position, links)| {
+            let recipe = Recipe {
+                links: links.clone(),
+                ..recipe.clone()
+            };
+            let stages = session.render(&recipe, &Overlay::new(), Purpose::Faithful);
+            let stage = stages.map(|mut stages| stages.pop().unwrap_or_default());
+            (
+                position,
+                Unit {
+                    recipe,
+                    stage,
+                    session: number,
+                },
+            )
+        });
+        units.collect::<Vec<_>>()
+    });
+    let mut units: Vec<_> = shares.into_iter().flatten().collect();
+    units.sort_by_key(|(position, _)| *position);
+    units.into_iter().map(|(_, unit)| unit).collect()
 }

@@ -3,10 +3,14 @@
 mod coverage;
 mod discover;
 mod missing;
+mod team;
 
 pub use coverage::{Finding, Outcome, coverage};
 
-use self::discover::{Unit, delivered_heads, expand, heads};
+use self::{
+    discover::{Unit, delivered_heads, expand, heads},
+    team::{cores, for_each_head},
+};
 use crate::{
     Checkout, Clues, Field, Location, Options, Proof, Target,
     checkout::{file_name, join, shown},
@@ -92,35 +96,44 @@ fn select(
             .or_else(|_| stage.find(&wanted(&unit.recipe.head)))
             .map(|object| object.id.clone())
     };
+    let (checkout, options) = (session.checkout, session.options);
     let mut units = Vec::new();
+    let mut team = Vec::new();
     if let Some(root) = &selection.root {
-        for head in named_heads(session.checkout, root, selection, &target.namespace)? {
+        team = (0..cores())
+            .map(|_| session.fork(options))
+            .collect::<Result<_>>()?;
+        for head in named_heads(checkout, root, selection, &target.namespace)? {
             if !units.iter().any(|unit| find(unit).is_ok()) {
-                units = expand(session, head, &|unit| find(unit).is_ok());
+                units = expand(&mut team, head, &|unit| find(unit).is_ok());
             }
         }
     } else {
-        let delivered = delivered_heads(session.checkout);
-        for head in if delivered.is_empty() {
-            heads(session.checkout)
-        } else {
-            delivered
-        } {
-            units.extend(expand(session, head, &|_| false));
+        let mut roots = delivered_heads(checkout);
+        if roots.is_empty() {
+            roots = heads(checkout);
         }
+        units = for_each_head(checkout, options, &roots, |team, head, _| {
+            expand(team, head.clone(), &|_| false)
+        })?;
     }
     let found: Vec<_> = units
         .iter()
         .filter_map(|unit| Some((unit, find(unit).ok()?)))
         .collect();
     match &found[..] {
-        [(unit, id)] => Ok((
-            unit.recipe.clone(),
-            Target {
-                namespace: id.namespace.clone(),
-                ..target.clone()
-            },
-        )),
+        [(unit, id)] => {
+            if let Some(own) = team.into_iter().nth(unit.session) {
+                *session = own;
+            }
+            Ok((
+                unit.recipe.clone(),
+                Target {
+                    namespace: id.namespace.clone(),
+                    ..target.clone()
+                },
+            ))
+        }
         [] => {
             let errors = units
                 .iter()

@@ -36,6 +36,7 @@ pub(super) fn render_ahead(session: &mut Session, recipe: &Recipe, wish: &Wish) 
     let mut options = session.options.clone();
     options.limits.memory_bytes /= 2;
     let mut beside = session.fork(&options)?;
+    beside.keeps_every_output = true;
     thread::scope(|scope| {
         scope.spawn(|| beside.render(recipe, &overlay, Purpose::Marking).is_ok());
         session.render(recipe, &Overlay::new(), Purpose::Faithful)

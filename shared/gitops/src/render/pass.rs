@@ -215,7 +215,9 @@ impl<'a, 's> Pass<'a, 's> {
             .session
             .run(&job)
             .map_err(|error| self.explain(error))?;
-        if self.session.is_fork || (self.purpose == Purpose::Faithful && self.overlay.is_empty()) {
+        if self.session.keeps_every_output
+            || (self.purpose == Purpose::Faithful && self.overlay.is_empty())
+        {
             self.session.outputs.insert(job, output.clone());
         }
         Ok(output)

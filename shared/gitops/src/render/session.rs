@@ -43,8 +43,8 @@ pub(crate) struct Session<'a> {
     pub(super) outputs: HashMap<Job, Arc<str>>,
     /// Most documents are the same in every render, so each is parsed once.
     pub(super) parsed: HashMap<String, Vec<Object>>,
-    /// A fork keeps every output, for the session that it came from.
-    pub(super) is_fork: bool,
+    /// Otherwise only what the unchanged checkout renders is kept.
+    pub keeps_every_output: bool,
     mounts: Vec<(String, Checkout)>,
     scratch: TempDir,
     written: HashMap<String, Staged>,
@@ -60,7 +60,7 @@ impl<'a> Session<'a> {
             fetcher: Fetcher::new(options, runtime),
             outputs: HashMap::new(),
             parsed: HashMap::new(),
-            is_fork: false,
+            keeps_every_output: false,
             mounts: Vec::new(),
             scratch,
             written: HashMap::new(),
@@ -74,7 +74,7 @@ impl<'a> Session<'a> {
     {
         Ok(Session {
             outputs: self.outputs.clone(),
-            is_fork: true,
+
             mounts: self.mounts.clone(),
             ..Session::new(self.checkout, options, Handle::current())?
         })
