@@ -55,7 +55,7 @@ pub(crate) enum Deliverer {
     ApplicationSet,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Object {
     pub id: ObjectId,
     pub body: Arc<Value>,

@@ -1,6 +1,6 @@
 //! Whether anything but one delivery reads a file.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Definition, Graph, Reader, deliverer_reads};
 use crate::{
@@ -17,7 +17,7 @@ const BUILDING_BLOCKS: [&str; 5] = ["base", "bases", "_base", "common", "shared"
 pub(crate) struct Ownership<'a> {
     graph: &'a Graph,
     head: &'a Head,
-    stages: &'a [Stage],
+    stages: &'a [Arc<Stage>],
     files: BTreeSet<&'a str>,
     /// What the outermost deliverer reads.
     head_reads: BTreeSet<String>,
@@ -34,7 +34,7 @@ pub(crate) struct Sharing {
 }
 
 impl<'a> Ownership<'a> {
-    pub fn new(checkout: &'a Checkout, recipe: &'a Recipe, stages: &'a [Stage]) -> Self {
+    pub fn new(checkout: &'a Checkout, recipe: &'a Recipe, stages: &'a [Arc<Stage>]) -> Self {
         let in_chain = |id: &ObjectId| {
             stages
                 .iter()

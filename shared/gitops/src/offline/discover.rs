@@ -1,6 +1,6 @@
 //! Finds a repository's roots, and everything that the deliverers in them would render.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{default_release, team::at_once};
 use crate::{
@@ -17,7 +17,7 @@ const MAX_CHAIN: usize = 8;
 /// A recipe and its last stage.
 pub(super) struct Unit {
     pub recipe: Recipe,
-    pub stage: Result<Stage>,
+    pub stage: Result<Arc<Stage>>,
     /// Which of the team's sessions rendered it, and so has its charts and its output.
     pub session: usize,
 }

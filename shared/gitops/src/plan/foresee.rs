@@ -3,7 +3,7 @@
 //! This only fills the session's cache, which is keyed by all that a renderer reads. If the guess
 //! is wrong, the plan finds nothing there and renders for itself.
 
-use std::thread;
+use std::{sync::Arc, thread};
 
 use super::{
     Wish,
@@ -47,7 +47,7 @@ pub(super) fn render_ahead(session: &mut Session, recipe: &Recipe, wish: &Wish) 
 
 fn first_marking(
     session: &Session,
-    stages: &[Stage],
+    stages: &[Arc<Stage>],
     wish: &Wish,
     previous: &str,
 ) -> Option<Overlay> {

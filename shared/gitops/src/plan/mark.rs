@@ -3,7 +3,7 @@
 //! Candidates are words in a file's text and not YAML scalars, so templates, `.env` files,
 //! `${NAME:=default}` and YAML inside a string need nothing of their own.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use super::{
     Location, Planner, Texts,
@@ -136,7 +136,7 @@ fn occurrences(goal: &Goal, search: &Search, text: &str) -> Vec<Range<usize>> {
 /// In the order of the files' names and text. A goal comes with its place among the plan's.
 pub(super) fn candidates(
     session: &Session,
-    stages: &[Stage],
+    stages: &[Arc<Stage>],
     (index, goal): (usize, &Goal),
     search: &Search,
 ) -> Result<Vec<Source>> {
@@ -258,12 +258,16 @@ impl Planner<'_, '_> {
         }))
     }
 
-    pub fn mark(&mut self, group: &[Source]) -> Result<Vec<Stage>> {
+    pub fn mark(&mut self, group: &[Source]) -> Result<Vec<Arc<Stage>>> {
         self.render(&marked(self.session, group), Purpose::Marking)
     }
 
     /// The marker that has become the goal's value, and the text that it stood for.
-    pub fn landed(&self, group: &[Source], rendered: &[Stage]) -> Result<Option<(usize, Source)>> {
+    pub fn landed(
+        &self,
+        group: &[Source],
+        rendered: &[Arc<Stage>],
+    ) -> Result<Option<(usize, Source)>> {
         let (Some(first), Some(last)) = (group.first(), rendered.last()) else {
             return Ok(None);
         };

@@ -12,7 +12,7 @@ mod prove;
 mod survey;
 mod values;
 
-use std::{collections::BTreeMap, thread, time::Instant};
+use std::{collections::BTreeMap, sync::Arc, thread, time::Instant};
 
 pub(crate) use goal::Wish;
 pub use proof::{Difference, Location, Proof};
@@ -154,7 +154,7 @@ struct Planner<'a, 's> {
     session: &'a mut Session<'s>,
     recipe: &'a Recipe,
     /// The render of the unchanged checkout.
-    stages: &'a [Stage],
+    stages: &'a [Arc<Stage>],
     target: &'a Object,
     goals: Vec<Goal>,
     ownership: Ownership<'a>,
@@ -167,7 +167,7 @@ impl<'a, 's: 'a> Planner<'a, 's> {
     fn new(
         session: &'a mut Session<'s>,
         recipe: &'a Recipe,
-        stages: &'a [Stage],
+        stages: &'a [Arc<Stage>],
         target: &Target,
     ) -> Result<Self> {
         let target = stages[stages.len() - 1].find(&target.id())?;
@@ -177,7 +177,7 @@ impl<'a, 's: 'a> Planner<'a, 's> {
     fn aimed_at(
         session: &'a mut Session<'s>,
         recipe: &'a Recipe,
-        stages: &'a [Stage],
+        stages: &'a [Arc<Stage>],
         target: &'a Object,
     ) -> Self {
         let ownership = Ownership::new(session.checkout, recipe, stages);
@@ -199,7 +199,7 @@ impl<'a> Planner<'a, '_> {
         &self.stages[self.stages.len() - 1]
     }
 
-    fn render(&mut self, texts: &Texts, purpose: Purpose) -> Result<Vec<Stage>> {
+    fn render(&mut self, texts: &Texts, purpose: Purpose) -> Result<Vec<Arc<Stage>>> {
         let limit = self.session.options.limits.plan_time;
         if self.started.elapsed() > limit {
             return Err(Reason::LimitExceeded.because(format!(

@@ -1,6 +1,6 @@
 //! Renders an edit, and accepts it only if nothing but the plan and what follows from it changed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Difference, Planner, Proof, Texts,
@@ -119,15 +119,16 @@ impl Planner<'_, '_> {
     }
 
     /// How another render differs from that of the unchanged checkout, with the stage of each difference.
-    pub fn deltas_to(&self, other: &[Stage]) -> impl Iterator<Item = (usize, Delta)> {
+    pub fn deltas_to(&self, other: &[Arc<Stage>]) -> impl Iterator<Item = (usize, Delta)> {
         let stages = self.stages.iter().zip(other).enumerate();
-        stages.flat_map(|(stage, (before, after))| {
+        let rendered_anew = stages.filter(|(_, (before, after))| !Arc::ptr_eq(before, after));
+        rendered_anew.flat_map(|(stage, (before, after))| {
             let found = deltas(&before.objects, &after.objects).into_iter();
             found.map(move |delta| (stage, delta))
         })
     }
 
-    pub fn changes(&self, other: &[Stage]) -> Changes {
+    pub fn changes(&self, other: &[Arc<Stage>]) -> Changes {
         let mut changes = Changes::default();
         for (stage, delta) in self.deltas_to(other) {
             match self.effect(stage, &delta) {
@@ -158,7 +159,7 @@ impl Planner<'_, '_> {
     }
 
     /// Whether a difference in an earlier stage reaches nothing but the later ones.
-    fn only_carries(&self, later: &[Stage], delta: &Delta) -> bool {
+    fn only_carries(&self, later: &[Arc<Stage>], delta: &Delta) -> bool {
         let takes = |deliverer: &Object| deliverer.config_maps().any(|id| id.may_be(&delta.object));
         let mut links = later.iter().filter_map(|stage| stage.deliverer.as_ref());
         if links.clone().any(|link| link.id == delta.object) {

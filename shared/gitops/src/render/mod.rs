@@ -15,8 +15,12 @@ mod process;
 pub(crate) mod references;
 mod session;
 mod substitute;
+mod trail;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub(crate) use application_set::applications;
 pub(crate) use argo::directory_filter;
@@ -28,7 +32,7 @@ pub use process::find_renderers;
 use serde::Serialize;
 pub(crate) use session::Session;
 
-use self::{chart::Release, pass::Pass};
+use self::{chart::Release, pass::Pass, trail::Trail};
 use crate::{
     checkout::{Checkout, Content},
     delivery::{GitSource, same_repository},
@@ -50,7 +54,7 @@ pub(crate) struct Recipe {
     pub repository: Repository,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Head {
     Deliverer(Object),
     Kustomization(String),
@@ -140,6 +144,8 @@ pub(crate) struct Stage {
     pub objects: Vec<Object>,
     /// In the order of reading.
     pub files: Vec<(String, Form)>,
+    /// Those, and every other path whose content the render depended on.
+    looked_at: BTreeSet<String>,
     /// The most fitting first.
     pub layers: Vec<Layer>,
     /// Each document of Helm values, with the keys that it is nested under.
@@ -169,9 +175,13 @@ impl Session<'_> {
         recipe: &Recipe,
         overlay: &Overlay,
         purpose: Purpose,
-    ) -> Result<Vec<Stage>> {
-        let mut stages: Vec<Stage> = Vec::new();
-        for link in [None].into_iter().chain(recipe.links.iter().map(Some)) {
+    ) -> Result<Vec<Arc<Stage>>> {
+        let trail = self.trail.as_ref().filter(|_| purpose != Purpose::Repeat);
+        let mut stages = trail
+            .map(|trail| trail.shared_with(recipe, overlay))
+            .unwrap_or_default();
+        let links = [None].into_iter().chain(recipe.links.iter().map(Some));
+        for link in links.skip(stages.len()) {
             let head = match (link, stages.last()) {
                 (Some(id), Some(previous)) => Head::Deliverer(previous.find(id)?.clone()),
                 _ => recipe.head.clone(),
@@ -183,7 +193,13 @@ impl Session<'_> {
                 purpose
             };
             let stage = Pass::new(self, recipe, &stages, overlay, purpose).run(&head)?;
-            stages.push(stage);
+            stages.push(Arc::new(stage));
+            if purpose == Purpose::Faithful && overlay.is_empty() {
+                self.trail = Some(Trail {
+                    recipe: recipe.clone(),
+                    stages: stages.clone(),
+                });
+            }
         }
         Ok(stages)
     }
@@ -269,6 +285,7 @@ impl Pass<'_, '_> {
                 }
             }
         };
+        self.stage.looked_at = self.looked_at.into_inner();
         Ok(self.stage)
     }
 }

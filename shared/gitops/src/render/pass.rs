@@ -1,6 +1,7 @@
 //! One stage of a render: what it reads, and what it hands to a renderer.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -30,7 +31,8 @@ pub(super) struct Pass<'a, 's> {
     pub stage: Stage,
     /// Kustomization folders whose references have been followed.
     pub walked: BTreeSet<String>,
-    earlier: &'a [Stage],
+    pub looked_at: RefCell<BTreeSet<String>>,
+    earlier: &'a [Arc<Stage>],
     overlay: &'a Overlay,
     staged: BTreeMap<String, Staged>,
 }
@@ -39,17 +41,18 @@ impl<'a, 's> Pass<'a, 's> {
     pub fn new(
         session: &'a mut Session<'s>,
         recipe: &'a Recipe,
-        earlier: &'a [Stage],
+        earlier: &'a [Arc<Stage>],
         overlay: &'a Overlay,
         purpose: Purpose,
     ) -> Self {
-        let (stage, walked, staged) = Default::default();
+        let (stage, walked, looked_at, staged) = Default::default();
         Self {
             session,
             recipe,
             purpose,
             stage,
             walked,
+            looked_at,
             earlier,
             overlay,
             staged,
@@ -150,6 +153,7 @@ impl<'a, 's> Pass<'a, 's> {
 
     /// Reads the file at a real path, without letting the renderer see it.
     pub fn peek(&self, path: &str) -> Result<Content> {
+        self.looked_at.borrow_mut().insert(path.to_owned());
         if let Some(content) = self.overlay.get(path) {
             return Ok(content.clone());
         }

@@ -10,7 +10,10 @@ use std::{
 use tempfile::TempDir;
 use tokio::runtime::Handle;
 
-use super::process::{self, Renderer};
+use super::{
+    process::{self, Renderer},
+    trail::Trail,
+};
 use crate::{
     checkout::{Checkout, Content, Resolved, join},
     error::{Error, Result},
@@ -45,6 +48,7 @@ pub(crate) struct Session<'a> {
     pub(super) parsed: HashMap<String, Vec<Object>>,
     /// Otherwise only what the unchanged checkout renders is kept.
     pub keeps_every_output: bool,
+    pub(super) trail: Option<Trail>,
     mounts: Vec<(String, Checkout)>,
     scratch: TempDir,
     written: HashMap<String, Staged>,
@@ -61,6 +65,7 @@ impl<'a> Session<'a> {
             outputs: HashMap::new(),
             parsed: HashMap::new(),
             keeps_every_output: false,
+            trail: None,
             mounts: Vec::new(),
             scratch,
             written: HashMap::new(),
