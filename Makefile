@@ -52,8 +52,8 @@ eval:
 # CHAOS="--seed 7 --rounds 1" replays a round.
 chaos:
 	@$(TOOLS) render cluster
-	cargo build --locked -p stanch-chaos
-	target/debug/stanch-chaos $(CHAOS)
+	cargo build --release --locked -p stanch-chaos
+	target/release/stanch-chaos $(CHAOS)
 
 # For example: make fuzz FUZZ="--only yaml --inputs 1000000"
 fuzz:

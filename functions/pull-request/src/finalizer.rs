@@ -4,6 +4,7 @@
 use kube::ResourceExt;
 use serde_json::json;
 use stanch_api::{RemediationRequest, names::CLOSE_FINALIZER};
+use stanch_decide::remediation::follow::is_awaited;
 use stanch_runtime::{ClusterError, Context};
 
 pub fn is_set(request: &RemediationRequest) -> bool {
@@ -26,6 +27,21 @@ pub async fn add(context: &Context, request: &mut RemediationRequest) -> Result<
     let gone = || ClusterError::NotFound("the request was deleted".into());
     *request = write(context, request, with_ours).await?.ok_or_else(gone)?;
     Ok(())
+}
+
+pub async fn must_stay(
+    context: &Context,
+    request: &RemediationRequest,
+) -> Result<bool, ClusterError> {
+    if request.metadata.deletion_timestamp.is_none() || !is_set(request) {
+        return Ok(false);
+    }
+    let (namespace, name) = (
+        request.metadata.namespace.as_deref(),
+        &request.spec.incident_ref.name,
+    );
+    let incident = context.cluster.get(namespace, name).await?;
+    Ok(incident.is_some_and(|incident| is_awaited(request, &incident, context.now())))
 }
 
 pub async fn remove(

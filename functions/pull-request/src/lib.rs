@@ -13,7 +13,7 @@ mod session;
 use stanch_api::{Function, Kind, Managed, Message};
 use stanch_decide::remediation::{
     follow::{finalizer_deadline, is_rate_limited},
-    phases::Step,
+    phases::{CARRY_ON, Step},
 };
 use stanch_remediation::{advance, read_request, stand_down};
 use stanch_runtime::Context;
@@ -52,9 +52,17 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
         })
         .await?;
     }
-    if !is_ours(&request) {
-        finalizer::remove(&context, &mut request).await?;
-        stand_down(&context, &request).await?;
+    if is_ours(&request) {
+        return Ok(());
     }
-    Ok(())
+    if finalizer::must_stay(&context, &request).await? {
+        let soon = context.now() + CARRY_ON;
+        advance(&context, &request, |request| {
+            request.wake_at_mut().set(Function::PullRequest, soon)
+        })
+        .await?;
+        return Ok(());
+    }
+    finalizer::remove(&context, &mut request).await?;
+    Ok(stand_down(&context, &request).await?)
 }

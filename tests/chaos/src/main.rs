@@ -22,7 +22,7 @@ struct Arguments {
     #[arg(long, default_value_t = 22, value_parser = clap::value_parser!(u8).range(1..))]
     workloads: u8,
     /// How many rounds run at once, each on its own cluster.
-    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..))]
     jobs: u8,
     /// Take this guard away. The run then succeeds only by finding a violation.
     #[arg(long)]

@@ -2,13 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 use stanch_api::{
-    Managed, RemediationPhase as Phase, RemediationRequest,
+    Incident, IncidentPhase, Managed, RemediationPhase as Phase, RemediationRequest,
     request_condition::{PLAN_FRESH, PULL_REQUEST_OPENED},
 };
 
 use super::{
     Why,
-    phases::{self, is_overdue},
+    phases::{self, is_overdue, time_in_phase},
     reason,
 };
 
@@ -75,6 +75,18 @@ pub fn finalizer_deadline(request: &RemediationRequest) -> Option<Timestamp> {
         .map(|deleted| deleted.0 + FINALIZER_PATIENCE)
 }
 
+/// Whether a deleted request must stay a while. The investigation that filed it was cut short, and
+/// its next attempt would file it again if it were gone.
+pub fn is_awaited(request: &RemediationRequest, incident: &Incident, now: Timestamp) -> bool {
+    let status = incident.state();
+    let is_listed = |name: &String| status.remediation_requests.contains(name);
+    incident.metadata.uid.as_ref() == Some(&request.spec.incident_ref.uid)
+        && incident.metadata.deletion_timestamp.is_none()
+        && status.phase == IncidentPhase::Investigating
+        && !request.metadata.name.as_ref().is_some_and(is_listed)
+        && time_in_phase(request.state(), now) < FINALIZER_PATIENCE
+}
+
 /// How a request that cannot reach its pull request ends, once it has tried for long enough.
 pub fn abandonment(request: &RemediationRequest, paused: bool, now: Timestamp) -> Option<Ending> {
     let status = request.state();
@@ -111,4 +123,43 @@ pub fn closed(request: &RemediationRequest, ending: Option<Ending>) -> Ending {
         }
     };
     ending.filter(|_| by_us).unwrap_or(fallback)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_deleted_request_stays_only_until_its_investigation_lists_it_or_time_is_up() {
+        let cancelled_at: Timestamp = "2027-01-01T10:00:00Z".parse().unwrap();
+        let subject = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "api" });
+        let action = json!({ "type": "AdjustHpaMaxReplicas", "adjustHpaMaxReplicas": { "previousValue": 2, "desiredValue": 3 } });
+        let request = from_value(json!({
+            "metadata": { "name": "api-1" },
+            "spec": { "incidentRef": { "name": "api", "uid": "u" }, "targetRef": subject, "policyRef": "p", "action": action },
+            "status": { "phase": "Cancelled", "phaseSince": cancelled_at },
+        })).unwrap();
+        for (uid, phase, listed, minutes, stays) in [
+            ("u", "Investigating", "api-0", 14, true),
+            ("u", "Investigating", "api-0", 15, false),
+            ("u", "Investigating", "api-1", 0, false),
+            ("u", "Hypothesized", "api-0", 0, false),
+            ("other", "Investigating", "api-0", 0, false),
+        ] {
+            let incident = from_value(json!({
+                "metadata": { "name": "api", "uid": uid },
+                "spec": { "fingerprint": "f", "subject": subject, "reason": "OOMKilled" },
+                "status": { "phase": phase, "remediationRequests": [listed] },
+            }))
+            .unwrap();
+            let now = cancelled_at + SignedDuration::from_mins(minutes);
+            assert_eq!(
+                is_awaited(&request, &incident, now),
+                stays,
+                "{uid} {phase} {listed} {minutes}"
+            );
+        }
+    }
 }

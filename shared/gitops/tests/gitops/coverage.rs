@@ -1,6 +1,6 @@
 //! `coverage` tries a root's containers together, and must still say what `plan` would.
 
-use std::{fmt::Write, fs, os::unix::fs::PermissionsExt};
+use std::{fmt::Write, fs, process::Command};
 
 use stanch_gitops::{
     Error, Field,
@@ -135,8 +135,16 @@ async fn a_root_is_rendered_three_times_however_many_containers_it_has() {
         runs.display(),
         real.display()
     );
-    fs::write(&counter, script).unwrap();
-    fs::set_permissions(&counter, fs::Permissions::from_mode(0o755)).unwrap();
+    // A file that this process has had open for writing may still be so in a fork, and then cannot run.
+    let draft = folder.path().join("draft");
+    fs::write(&draft, script).unwrap();
+    assert!(
+        Command::new("install")
+            .args([&draft, &counter])
+            .status()
+            .unwrap()
+            .success()
+    );
     repo.options.renderers = Some(folder.path().to_owned());
 
     let all = findings(&repo).await;
