@@ -6,23 +6,19 @@ use serde_json::Value;
 pub enum Guard {
     /// The high-water marks by which `detect` counts a repeated signal once.
     Marks,
-    /// The `resourceVersion` that makes a status write a compare-and-swap.
-    ResourceVersion,
+
     /// The hidden marker by which a comment is posted once.
     CommentMarker,
 }
 
 impl Guard {
     pub(crate) fn strip_from_status_write(self, body: &mut Value) {
-        let (parent, field) = match self {
-            // With no marks at all, `detect` counts afresh. It is stale ones that count twice.
-            Self::Marks if body["status"]["firstSeen"].is_string() => return,
-            Self::Marks => ("status", "marks"),
-            Self::ResourceVersion => ("metadata", "resourceVersion"),
-            Self::CommentMarker => return,
-        };
-        if let Some(fields) = body[parent].as_object_mut() {
-            fields.remove(field);
+        // With no marks at all, `detect` counts afresh. It is stale ones that count twice.
+        if self == Self::Marks
+            && let Some(status) = body.get_mut("status").and_then(Value::as_object_mut)
+            && !status.get("firstSeen").is_some_and(Value::is_string)
+        {
+            status.remove("marks");
         }
     }
 }
