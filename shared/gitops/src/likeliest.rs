@@ -39,7 +39,6 @@ struct Likelihood {
     names_subject: bool,
     words_held: usize,
     declares_deliverer: bool,
-
     /// A base has more readers than the overlay that overrides it.
     readers: Reverse<usize>,
 }

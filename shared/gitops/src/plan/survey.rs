@@ -53,7 +53,6 @@ pub(crate) fn survey(
     };
     let stages = session.render(recipe, &Overlay::new(), Purpose::Faithful)?;
     let exact_spelling = session.options.exact_spelling;
-
     let mut planner = Planner::aimed_at(session, recipe, &stages, first);
     let members = wishes.iter().enumerate();
     let members = members.filter_map(|(position, (target, wish))| {
