@@ -5,7 +5,7 @@ use std::{
     io::Read,
     os::unix::process::{CommandExt, ExitStatusExt},
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
@@ -19,6 +19,8 @@ use crate::{
 };
 
 const MAX_COMPLAINT_CHARS: usize = 500;
+/// The status with which Go's runtime ends a program. The renderers' own errors end with 1.
+const GO_CRASH: i32 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Renderer {
@@ -98,21 +100,65 @@ pub(super) fn run(
         format!("{} MiB of output", limits.output_bytes >> 20)
     } else if status.success() {
         return Ok(String::from_utf8_lossy(&stdout).into_owned());
-    } else if ["out of memory", "cannot allocate memory"]
-        .iter()
-        .any(|sign| complaint.contains(sign))
-    {
-        format!("{} MiB of memory", limits.memory_bytes >> 20)
-    } else if status.signal() == Some(Signal::KILL.as_raw()) || complaint.contains("signal: killed")
-    {
-        format!("{} s of processor time", cpu.as_secs())
     } else {
-        let cause = summary(&complaint.replace(&format!("{}/", folder.display()), ""));
-        return Err(Reason::RenderFailed.because(format!("{name} fails: {cause}")));
+        let complaint = complaint.replace(&format!("{}/", folder.display()), "");
+        match failure(renderer, status, &complaint) {
+            Failure::Memory => format!("{} MiB of memory", limits.memory_bytes >> 20),
+            Failure::ProcessorTime => format!("{} s of processor time", cpu.as_secs()),
+            Failure::Error(cause) => {
+                return Err(Reason::RenderFailed.because(format!("{name} fails: {cause}")));
+            }
+        }
     };
     Err(Reason::LimitExceeded.because(format!(
         "{name} needs more than {exceeded}; look for a loop or an alias that multiplies"
     )))
+}
+
+enum Failure {
+    Memory,
+    ProcessorTime,
+    Error(String),
+}
+
+/// Why a renderer failed, by how it ended. A chart can print "out of memory", and a runtime that is
+/// refused memory may not: Go's collector uses a mapping without checking it, and dies of SIGSEGV.
+/// Peak usage says nothing either, since the memory that passes the cap need never be touched.
+fn failure(renderer: Renderer, status: ExitStatus, complaint: &str) -> Failure {
+    let status = match (renderer, status.code()) {
+        (Renderer::Kustomize, Some(1)) => status_of_helm(complaint).unwrap_or(status),
+        _ => status,
+    };
+    let signal = status.signal().and_then(Signal::from_named_raw);
+    match (status.code(), signal) {
+        (_, Some(Signal::KILL)) => Failure::ProcessorTime,
+        (_, Some(Signal::SEGV | Signal::BUS | Signal::ABORT)) => Failure::Memory,
+        (Some(GO_CRASH), _) => panic_message(complaint).map_or(Failure::Memory, Failure::Error),
+        _ => Failure::Error(summary(complaint)),
+    }
+}
+
+/// How the helm that kustomize ran ended. kustomize says so after all that helm printed.
+fn status_of_helm(complaint: &str) -> Option<ExitStatus> {
+    let (_, ending) = complaint.rsplit_once("' installed?): ")?;
+    let endings = [
+        ("exit status 2", GO_CRASH << 8),
+        ("signal: killed", Signal::KILL.as_raw()),
+        ("signal: segmentation fault", Signal::SEGV.as_raw()),
+        ("signal: bus error", Signal::BUS.as_raw()),
+        ("signal: aborted", Signal::ABORT.as_raw()),
+    ];
+    let (_, raw) = endings
+        .iter()
+        .find(|(words, _)| ending.starts_with(words))?;
+    Some(ExitStatus::from_raw(*raw))
+}
+
+/// A panic is a bug in the renderer that some input has met, unless the runtime failed with it.
+fn panic_message(complaint: &str) -> Option<String> {
+    let panic = complaint[complaint.find("panic: ")?..].lines().next()?;
+    (!complaint.contains("fatal error: "))
+        .then(|| panic.chars().take(MAX_COMPLAINT_CHARS).collect())
 }
 
 /// Standard output, or `None` if time ran out, and standard error. No process is left running.

@@ -1,4 +1,4 @@
-use std::{os::unix::fs::symlink, time::Duration};
+use std::{fs, os::unix::fs::symlink, process::Command, time::Duration};
 
 use stanch_gitops::{Checkout, Error, Reason, blob_id, offline};
 
@@ -133,6 +133,98 @@ async fn a_chart_is_stopped_at_each_cap() {
         repo.options.limits.output_bytes = 100_000;
         let refusal = refusal(repo.raise(&root("chart")).await, Reason::LimitExceeded);
         assert!(refusal.message.contains(cap), "{refusal}");
+    }
+}
+
+/// The roots of [`chart_with`]: the chart, and kustomizations that run helm on it.
+const ROOTS: [&str; 3] = ["app/charts/api", "app", "overlay"];
+
+fn chart_with(template: &str) -> Repo {
+    let charts = "helmCharts: [{name: api, releaseName: api}]";
+    Repo::new(&[
+        ("app/charts/api/templates/more.yaml", template),
+        ("app/kustomization.yaml", charts),
+        ("overlay/kustomization.yaml", "resources: [../app]"),
+    ])
+    .with_chart("app/charts/api")
+}
+
+/// A sound chart, and a helm that runs this shell script in place of rendering it.
+fn chart_with_helm(script: &str) -> (Repo, tempfile::TempDir) {
+    let (mut repo, folder) = (chart_with(""), tempfile::tempdir().unwrap());
+    let real = repo
+        .options
+        .renderers
+        .replace(folder.path().into())
+        .unwrap();
+    symlink(real.join("kustomize"), folder.path().join("kustomize")).unwrap();
+    let helm = real.join("helm").display().to_string();
+    let script = format!("#!/bin/sh\n[ $1 = version ] && exec '{helm}' \"$@\"\n{script}\n");
+    fs::write(folder.path().join("script"), script).unwrap();
+    // A program that this process had open for writing could be busy in another test's fork.
+    let mut install = Command::new("install");
+    install.args(["script", "helm"]).current_dir(folder.path());
+    assert!(install.status().unwrap().success());
+    (repo, folder)
+}
+
+#[tokio::test]
+async fn a_chart_over_the_memory_cap_is_refused_the_same_way_each_time() {
+    // Just over the cap is where Go's runtime most often dies without naming the cause.
+    let repo = chart_with("{{ $s := repeat 1100000000 \"x\" }}");
+    for folder in ROOTS.repeat(5) {
+        let refusal = refusal(repo.raise(&root(folder)).await, Reason::LimitExceeded);
+        assert!(refusal.message.contains("MiB of memory"), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn a_crash_of_the_runtime_is_the_memory_cap_whatever_it_prints() {
+    for script in [
+        "echo 'SIGSEGV: segmentation violation' >&2; echo 'rax 0x0' >&2; exit 2",
+        "echo 'panic: nil' >&2; echo 'fatal error: panic during malloc' >&2; exit 2",
+        "exit 2",
+        "kill -SEGV $$",
+    ] {
+        let (repo, _helm) = chart_with_helm(script);
+        for folder in ROOTS {
+            let refusal = refusal(repo.raise(&root(folder)).await, Reason::LimitExceeded);
+            assert!(refusal.message.contains("MiB of memory"), "{refusal}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_panic_of_helm_is_a_failed_render_without_its_stack() {
+    let (repo, _helm) =
+        chart_with_helm("echo 'panic: nil map' >&2; echo 'goroutine 1 [running]:' >&2; exit 2");
+    for folder in ROOTS {
+        let refusal = refusal(repo.raise(&root(folder)).await, Reason::RenderFailed);
+        assert!(refusal.message.ends_with("panic: nil map"), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn a_chart_that_fails_in_the_words_of_a_cap_is_a_failed_render() {
+    for words in [
+        "fatal error: runtime: out of memory",
+        "signal: killed",
+        "(is 'helm' installed?): exit status 2",
+    ] {
+        let repo = chart_with(&format!("{{{{ fail {words:?} }}}}"));
+        for folder in ROOTS {
+            refusal(repo.raise(&root(folder)).await, Reason::RenderFailed);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_small_chart_fits_in_a_quarter_of_the_memory_cap() {
+    let mut repo = chart_with("");
+    repo.options.limits.memory_bytes /= 4;
+    for folder in ROOTS {
+        let location = repo.locate(&root(folder)).await.unwrap();
+        assert_eq!(location.value, "128Mi");
     }
 }
 
