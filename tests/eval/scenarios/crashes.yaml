@@ -50,7 +50,7 @@
   cause: [readOnlyRootFilesystem|read-only, /var/cache/nginx]
 - name: image-is-for-another-architecture
   steps:
-    - run: {behaviour: {exitCode: 255, logs: ["exec /usr/local/bin/app: exec format error"]}}
+    - run: {behaviour: {wrongArchitecture: true}}
   cause: [architecture]
 - name: two-containers-want-one-port
   steps:

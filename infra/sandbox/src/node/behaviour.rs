@@ -6,6 +6,11 @@ use k8s_openapi::api::core::v1::Container;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::memory::bytes;
+
+/// The exit code after SIGKILL.
+pub const KILLED: i32 = 137;
+
 /// The pod annotation that holds one rule or a list of them, in YAML.
 pub const ANNOTATION: &str = "sandbox.stanch.dev/behaviour";
 
@@ -15,10 +20,14 @@ pub const ANNOTATION: &str = "sandbox.stanch.dev/behaviour";
 pub struct Behaviour {
     container: Option<String>,
     image: Option<String>,
-    pub needs_memory: Option<String>,
+    needs_memory: Option<String>,
+    pub exit_code_on_oom: Option<i32>,
     pub exit_code: Option<i32>,
     pub reason: Option<String>,
     pub start_error: Option<String>,
+    pub post_start_error: Option<String>,
+    pub wrong_architecture: bool,
+    pub loses_last_state: Option<bool>,
     pub runs_for: Option<SignedDuration>,
     pub back_off: Option<SignedDuration>,
     pub logs: Vec<String>,
@@ -35,13 +44,17 @@ pub struct Behaviour {
 pub enum Pull {
     NotFound,
     Unauthorized,
+    NoCredentials,
 }
 
 /// How a probe fails.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub enum Answer {
     Refused,
     Timeout,
+    /// What the command of an exec probe prints before it fails.
+    #[serde(rename = "output")]
+    Output(String),
     #[serde(untagged)]
     Status(u16),
 }
@@ -82,20 +95,14 @@ impl Behaviour {
         serde_json::from_value(Value::Object(fields)).expect("each rule was checked when parsed")
     }
 
-    pub fn outgrows(&self, container: &Container) -> bool {
-        let limit = || {
-            bytes(
-                &container
-                    .resources
-                    .as_ref()?
-                    .limits
-                    .as_ref()?
-                    .get("memory")?
-                    .0,
-            )
-        };
-        let need = self.needs_memory.as_deref().and_then(bytes);
-        need.zip(limit()).is_some_and(|(need, limit)| need > limit)
+    /// The bytes that it needs, which are none unless a rule says so.
+    pub fn memory(&self) -> f64 {
+        let need = self.needs_memory.as_deref();
+        need.and_then(bytes).unwrap_or_default()
+    }
+
+    pub fn ignores_sigterm(&self) -> bool {
+        self.exit_code_on_stop == KILLED
     }
 }
 
@@ -113,26 +120,10 @@ impl Pull {
                 "{cause}: failed to authorize: failed to fetch anonymous token: \
                  unexpected status: 401 Unauthorized"
             ),
+            Self::NoCredentials => format!(
+                "{cause}: pull access denied, repository does not exist or may require \
+                 authorization: authorization failed: no basic auth credentials"
+            ),
         }
     }
-}
-
-/// Exact for every whole number of bytes below 8 PiB.
-fn bytes(quantity: &str) -> Option<f64> {
-    if let Ok(plain) = quantity.parse() {
-        return Some(plain);
-    }
-    let (number, unit) = quantity.split_at(quantity.find(char::is_alphabetic)?);
-    let power = |units: [&str; 5]| {
-        (1..)
-            .zip(units)
-            .find(|(_, known)| *known == unit)
-            .map(|found| found.0)
-    };
-    let factor = match unit {
-        "m" => 0.001,
-        _ if unit.ends_with('i') => 1024_f64.powi(power(["Ki", "Mi", "Gi", "Ti", "Pi"])?),
-        _ => 1000_f64.powi(power(["k", "M", "G", "T", "P"])?),
-    };
-    Some(number.parse::<f64>().ok()? * factor)
 }

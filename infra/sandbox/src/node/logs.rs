@@ -7,7 +7,6 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 
 use super::Kubelet;
-use super::container::{Container, State as ContainerState};
 use crate::lock;
 
 #[derive(Default, Deserialize)]
@@ -40,8 +39,9 @@ async fn serve(
                 .find(|container| container.spec.name == name)
         })
         .ok_or_else(|| (StatusCode::NOT_FOUND, format!("pod {pod:?} does not exist")))?;
-    let lines =
-        lines(container, &pod, options.previous).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+    let lines = container
+        .logs(&pod, options.previous)
+        .map_err(|why| (StatusCode::BAD_REQUEST, why))?;
     let skipped = options
         .tail_lines
         .map_or(0, |tail| lines.len().saturating_sub(tail));
@@ -56,17 +56,4 @@ async fn serve(
     Ok(bytes
         .take(options.limit_bytes.unwrap_or(usize::MAX))
         .collect())
-}
-
-fn lines<'a>(container: &'a Container, pod: &str, previous: bool) -> Result<&'a [String], String> {
-    let subject = format!("container {:?} in pod {pod:?}", container.spec.name);
-    match (&container.state, &container.last) {
-        (_, None) if previous => Err(format!("previous terminated {subject} not found")),
-        (_, Some(last)) if previous => Ok(&last.logs),
-        (ContainerState::Running { .. }, _) => Ok(&container.behaviour.logs),
-        (ContainerState::Terminated(exit), _) | (_, Some(exit)) => Ok(&exit.logs),
-        (ContainerState::Waiting { reason, .. }, None) => {
-            Err(format!("{subject} is waiting to start: {reason}"))
-        }
-    }
 }

@@ -2,9 +2,12 @@
 //! kubelet would, for the behaviour that [`ANNOTATION`] or a test states.
 
 mod behaviour;
+mod boot;
 mod container;
+mod events;
 mod kubelet;
 mod logs;
+mod memory;
 mod pod;
 mod probe;
 mod references;
@@ -18,7 +21,7 @@ use serde_json::json;
 
 pub use self::behaviour::ANNOTATION;
 use self::behaviour::Rule;
-use self::container::State;
+pub use self::boot::Shutdown;
 use self::kubelet::Kubelet;
 use self::pod::Pod;
 use crate::cluster::objects::reference;
@@ -75,6 +78,7 @@ impl Node {
             "daemonEndpoints": {"kubeletEndpoint": {"Port": self.logs.port}},
         });
         self.kubelet.objects.patch_status(&node, &status).await?;
+        self.boot(name).await?;
         self.set_condition(
             name,
             "Ready",
@@ -150,10 +154,7 @@ impl Node {
         reason: &str,
     ) -> Result<()> {
         self.affect(namespace, workload, |pod| {
-            let mut running = pod
-                .containers
-                .iter_mut()
-                .filter(|it| matches!(it.state, State::Running { .. }));
+            let mut running = pod.containers.iter_mut().filter(|it| it.is_running());
             let found = running.find(|it| it.spec.name == container);
             found
                 .map(|it| it.kill = Some((exit_code, reason.into())))

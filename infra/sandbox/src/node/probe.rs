@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{Container, Probe as Spec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::behaviour::{Answer, Behaviour};
+use super::events::go_duration;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -54,9 +55,9 @@ impl Probe {
             return Some(Answer::Refused);
         }
         match self.kind {
-            Kind::Startup => behaviour.startup,
-            Kind::Readiness => behaviour.readiness,
-            Kind::Liveness => behaviour.liveness,
+            Kind::Startup => behaviour.startup.clone(),
+            Kind::Readiness => behaviour.readiness.clone(),
+            Kind::Liveness => behaviour.liveness.clone(),
         }
     }
 
@@ -90,7 +91,7 @@ impl Probe {
         self.failures >= self.threshold()
     }
 
-    pub fn message(&self, answer: Answer, ip: &str) -> String {
+    pub fn message(&self, answer: &Answer, ip: &str) -> String {
         let address = format!("{ip}:{}", self.port.unwrap_or_default());
         let refused = format!("dial tcp {address}: connect: connection refused");
         let get = self.spec.http_get.as_ref().map(|http| {
@@ -100,6 +101,8 @@ impl Probe {
             )
         });
         let detail = match (answer, get) {
+            (Answer::Output(output), _) => output.clone(),
+            (Answer::Timeout, _) if self.spec.exec.is_some() => self.command_timed_out(),
             _ if self.port.is_none() => String::new(),
             (Answer::Status(code), Some(_)) => format!("HTTP probe failed with statuscode: {code}"),
             (Answer::Refused, Some(get)) => format!("{get}: {refused}"),
@@ -110,6 +113,25 @@ impl Probe {
             (_, None) => refused,
         };
         format!("{:?} probe failed: {detail}", self.kind)
+    }
+
+    fn command_timed_out(&self) -> String {
+        let command = self
+            .spec
+            .exec
+            .as_ref()
+            .and_then(|exec| exec.command.as_ref());
+        format!(
+            "command timed out: {:?} timed out after {}",
+            command.map(|words| words.join(" ")).unwrap_or_default(),
+            go_duration(self.spec.timeout_seconds.unwrap_or(1).into())
+        )
+    }
+
+    /// The time that it allows between SIGTERM and SIGKILL, if that is not the pod's.
+    pub fn grace(&self) -> Option<SignedDuration> {
+        let seconds = self.spec.termination_grace_period_seconds;
+        seconds.map(SignedDuration::from_secs)
     }
 }
 

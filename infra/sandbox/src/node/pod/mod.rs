@@ -1,5 +1,8 @@
 //! The life of one pod: the order of its containers, its phase, conditions and Events.
 
+mod sandbox;
+mod status;
+
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
@@ -7,10 +10,12 @@ use k8s_openapi::api::core::v1::{Container as Spec, Pod as Object};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use self::sandbox::{Sandbox, failed_mount};
+use super::Shutdown;
 use super::behaviour::{ANNOTATION, Behaviour, Rule};
-use super::container::{Container, Notice, Restart, Role};
+use super::container::{Container, PodInfo, Restart, Role};
+use super::events::{Notice, Recorder};
 use super::references::{Need, User};
-use crate::{sha256, stamp};
 
 const LOOK_AGAIN_AFTER: SignedDuration = SignedDuration::from_secs(1);
 
@@ -21,7 +26,8 @@ pub struct Pod {
     pub containers: Vec<Container>,
     /// The write that the API server has not taken yet. The pod stands still until it has.
     pub unwritten: Option<Report>,
-    node: String,
+    pub node: String,
+    sandbox: Sandbox,
     ip: String,
     since: Timestamp,
     annotation: Vec<Rule>,
@@ -35,8 +41,7 @@ pub struct Pod {
     eviction: Option<String>,
     changed: bool,
     notices: Vec<Notice>,
-    /// Count and first time, by Event name.
-    events: HashMap<String, (i64, Timestamp)>,
+    recorder: Recorder,
     /// Value and time of the last change, by type.
     conditions: HashMap<&'static str, (bool, Timestamp)>,
 }
@@ -54,6 +59,11 @@ impl Pod {
         let spec = object.spec.clone().unwrap_or_default();
         let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
         let uid = object.uid().unwrap_or_default();
+        let (node, sandbox) = (
+            spec.node_name.clone().unwrap_or_default(),
+            Sandbox::new(&spec),
+        );
+        let subject = json!({"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": uid});
         let policy = match spec.restart_policy.as_deref() {
             Some("Never") => Restart::Never,
             Some("OnFailure") => Restart::OnFailure,
@@ -65,16 +75,14 @@ impl Pod {
         } else {
             "PodInitializing"
         };
-        let container = |spec: Spec, role, restart| {
-            Container::new(
-                spec,
-                role,
-                restart,
-                format!("{name}_{namespace}({uid})"),
-                ip.clone(),
-                waiting,
-            )
+        let info = PodInfo {
+            name: format!("{name}_{namespace}({uid})"),
+            ip: ip.clone(),
+            grace: SignedDuration::from_secs(spec.termination_grace_period_seconds.unwrap_or(30)),
+            waiting,
         };
+        let container =
+            |spec: Spec, role, restart| Container::new(spec, role, restart, info.clone());
         let inits = inits
             .into_iter()
             .map(|spec| match (spec.restart_policy.as_deref(), policy) {
@@ -117,7 +125,9 @@ impl Pod {
             uid,
             containers,
             unwritten: None,
-            node: spec.node_name.unwrap_or_default(),
+            recorder: Recorder::new(&node, subject),
+            node,
+            sandbox,
             ip,
             since: now,
             annotation,
@@ -129,7 +139,6 @@ impl Pod {
             eviction,
             changed: true,
             notices: Vec::new(),
-            events: HashMap::new(),
             conditions: HashMap::new(),
         }
     }
@@ -156,9 +165,23 @@ impl Pod {
     }
 
     pub fn evict(&mut self, message: &str) {
+        // The kubelet ends each sentence of this message with a space.
+        let message = format!("{} ", message.trim_end());
         self.notices
-            .push(Notice::warning("Evicted", message.into()));
-        (self.eviction, self.changed) = (Some(message.into()), true);
+            .push(Notice::warning("Evicted", message.clone()));
+        (self.eviction, self.changed) = (Some(message), true);
+    }
+
+    pub fn reboot(&mut self, shutdown: Shutdown, now: Timestamp) {
+        if self.has_ended() || !self.has_sandbox() {
+            return;
+        }
+        self.notices
+            .extend(self.sandbox.after_boot(&self.namespace));
+        self.initialised = 0;
+        for container in &mut self.containers {
+            container.reboot(shutdown, now);
+        }
     }
 
     /// The ConfigMaps and Secrets to look for now.
@@ -181,8 +204,7 @@ impl Pod {
         for (user, fault) in faults {
             if let User::Volume(volume) = user {
                 self.can_mount = false;
-                let message = format!("MountVolume.SetUp failed for volume {volume:?} : {fault}");
-                self.notices.push(Notice::warning("FailedMount", message));
+                self.notices.push(failed_mount(volume, fault));
             }
         }
         if faults.is_empty() {
@@ -220,31 +242,65 @@ impl Pod {
         matches!(self.phase(), "Succeeded" | "Failed")
     }
 
+    /// Init containers that run again after a reboot do not undo this.
+    fn is_initialised(&self) -> bool {
+        self.initialised == self.with_role(false).count()
+            || self.with_role(true).any(|container| container.runs > 0)
+    }
+
+    fn has_sandbox(&self) -> bool {
+        self.can_mount && self.sandbox.fits()
+    }
+
+    /// Whether this container takes the pod over its limit, and is the largest in it.
+    fn is_overfilled_by(&self, index: usize) -> bool {
+        let need = self.containers[index].behaviour.memory();
+        let others = (self.containers.iter().enumerate())
+            .filter(|(other, container)| *other != index && container.is_running())
+            .map(|(_, container)| container.behaviour.memory());
+        let total = need + others.clone().sum::<f64>();
+        self.sandbox.memory_limit.is_some_and(|limit| total > limit)
+            && others.fold(0.0, f64::max) <= need
+    }
+
     /// Moves on by one step, and leaves in `unwritten` whatever that changed.
     pub fn step(&mut self, now: Timestamp) {
-        if !self.has_ended() && self.can_mount {
-            for (index, container) in self.containers.iter_mut().enumerate() {
-                container.step(now);
-                if container.role != Role::Main && index == self.initialised {
-                    let sidecar_started = container.role == Role::Sidecar && container.started;
-                    if !sidecar_started && container.outcome() != Some(0) {
-                        break;
-                    }
-                    self.initialised += 1;
-                }
+        if !self.has_ended() {
+            self.notices.extend(self.sandbox.failure(&self.uid, now));
+            if self.has_sandbox() {
+                self.step_containers(now);
             }
         }
         if self.has_ended() {
             self.needs.clear();
+            let is_initialised = self.is_initialised();
             for container in &mut self.containers {
-                let code = if self.eviction.is_some() {
-                    137
+                if self.eviction.is_some() && container.is_running() {
+                    container.remove(now);
                 } else {
-                    container.behaviour.exit_code_on_stop
-                };
-                container.stop(now, code);
+                    container.stop(now, is_initialised);
+                }
             }
         }
+        self.report(now);
+    }
+
+    fn step_containers(&mut self, now: Timestamp) {
+        for index in 0..self.containers.len() {
+            let overfills_pod = self.is_overfilled_by(index);
+            let container = &mut self.containers[index];
+            container.step(now, overfills_pod);
+            if container.role != Role::Main && index == self.initialised {
+                let sidecar_started = container.role == Role::Sidecar && container.started;
+                if !sidecar_started && container.outcome() != Some(0) {
+                    break;
+                }
+                self.initialised += 1;
+            }
+        }
+    }
+
+    fn report(&mut self, now: Timestamp) {
         let mut changed = std::mem::take(&mut self.changed);
         let mut notices: Vec<_> = self
             .notices
@@ -264,7 +320,7 @@ impl Pod {
         if changed || !notices.is_empty() {
             let events = notices
                 .iter()
-                .map(|(path, notice)| self.event(path.as_deref(), notice, now))
+                .map(|(path, notice)| self.recorder.event(path.as_deref(), notice, now))
                 .collect();
             let status = changed.then(|| self.status(now));
             self.unwritten = Some(Report {
@@ -273,113 +329,5 @@ impl Pod {
                 delete: self.deleting,
             });
         }
-    }
-
-    /// A repeat raises the count of the same Event, as with the kubelet's recorder.
-    fn event(&mut self, field_path: Option<&str>, notice: &Notice, now: Timestamp) -> Value {
-        let digest = sha256(&format!("{}{field_path:?}{}", self.uid, notice.message));
-        let name = format!("{}.{}", self.name, &digest[..16]);
-        let (count, first) = self.events.entry(name.clone()).or_insert((0, now));
-        *count += notice.count;
-        json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"namespace": self.namespace, "name": name},
-            "involvedObject": {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "namespace": self.namespace,
-                "name": self.name,
-                "uid": self.uid,
-                "fieldPath": field_path.unwrap_or_default(),
-            },
-            "type": if notice.warning { "Warning" } else { "Normal" },
-            "reason": notice.reason,
-            "message": notice.message,
-            "count": count,
-            "firstTimestamp": stamp(*first),
-            "lastTimestamp": stamp(now),
-            "source": {"component": "kubelet", "host": self.node},
-            "reportingComponent": "kubelet",
-            "reportingInstance": self.node,
-        })
-    }
-
-    fn condition(
-        &mut self,
-        kind: &'static str,
-        holds: bool,
-        why_not: &(&str, String),
-        now: Timestamp,
-    ) -> Value {
-        let entry = self.conditions.entry(kind).or_insert((holds, now));
-        if entry.0 != holds {
-            *entry = (holds, now);
-        }
-        let why_not = (!holds).then_some(why_not);
-        json!({
-            "type": kind,
-            "status": if holds { "True" } else { "False" },
-            "lastTransitionTime": stamp(entry.1),
-            "reason": why_not.map(|why| why.0),
-            "message": why_not.map(|why| &why.1),
-        })
-    }
-
-    fn status(&mut self, now: Timestamp) -> Value {
-        let names = |containers: &mut dyn Iterator<Item = &Container>| {
-            containers
-                .map(|container| container.spec.name.as_str())
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        let pending = names(&mut self.with_role(false).skip(self.initialised));
-        let unready = names(
-            &mut self
-                .containers
-                .iter()
-                .filter(|it| it.role != Role::Init && !it.ready),
-        );
-        let uninitialised = (
-            "ContainersNotInitialized",
-            format!("containers with incomplete status: [{pending}]"),
-        );
-        let not_ready = match self.phase() {
-            "Succeeded" => ("PodCompleted", String::new()),
-            "Failed" => ("PodFailed", String::new()),
-            _ => (
-                "ContainersNotReady",
-                format!("containers with unready status: [{unready}]"),
-            ),
-        };
-        let no_reason = ("", String::new());
-        let conditions = [
-            self.condition(
-                "PodReadyToStartContainers",
-                self.can_mount && !self.has_ended(),
-                &no_reason,
-                now,
-            ),
-            self.condition("Initialized", pending.is_empty(), &uninitialised, now),
-            self.condition("Ready", unready.is_empty(), &not_ready, now),
-            self.condition("ContainersReady", unready.is_empty(), &not_ready, now),
-            self.condition("PodScheduled", true, &no_reason, now),
-        ];
-        let statuses = |main| {
-            self.with_role(main)
-                .map(Container::status)
-                .collect::<Vec<_>>()
-        };
-        json!({
-            "phase": self.phase(),
-            "reason": self.eviction.as_ref().map(|_| "Evicted"),
-            "message": self.eviction,
-            "startTime": stamp(self.since),
-            "hostIP": "127.0.0.1",
-            "podIP": self.ip,
-            "conditions": conditions,
-            "initContainerStatuses": statuses(false),
-            "containerStatuses": statuses(true),
-        })
     }
 }
