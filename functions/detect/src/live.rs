@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{
     Resource,
     api::ListParams,
@@ -12,7 +12,10 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use stanch_api::{ObjectRef, Signal};
-use stanch_decide::detection::{Snapshot, seen::Seen};
+use stanch_decide::detection::{
+    Snapshot,
+    seen::{Seen, SeenEvent},
+};
 use stanch_runtime::{Cluster, ClusterError};
 
 /// Past this many pods, one list of their owner's pods is cheaper than reading each.
@@ -34,10 +37,17 @@ pub async fn read(cluster: &Cluster, signals: &[Signal]) -> Result<Snapshot> {
     loop {
         let wanted = snapshot.wanted(signals);
         if wanted.is_empty() {
-            return Ok(snapshot);
+            break;
         }
         read_each(cluster, wanted, &mut snapshot).await?;
     }
+    for namespace in snapshot.wanted_kills(signals) {
+        let kills = ListParams::default().fields("reason=Killing");
+        for kill in list::<Event, SeenEvent>(cluster, Some(&namespace), &kills).await? {
+            snapshot.insert_kill(kill);
+        }
+    }
+    Ok(snapshot)
 }
 
 pub async fn read_namespaces(
@@ -63,7 +73,7 @@ async fn read_each(
         .await?;
     for (address, object) in found {
         if let Some(object) =
-            object.and_then(|object| decode(object, &address.api_version, &address.kind))
+            object.and_then(|object| decode(&object, &address.api_version, &address.kind))
         {
             snapshot.insert(object);
         }
@@ -80,7 +90,7 @@ async fn list_pods(cluster: &Cluster, signals: &[Signal], snapshot: &mut Snapsho
     for owner in owners {
         let selector = snapshot
             .get(owner)
-            .and_then(|owner| owner.spec.selector.clone());
+            .and_then(|owner| owner.workload.as_ref()?.selector.clone());
         let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else {
             continue;
         };
@@ -108,13 +118,26 @@ where
     K: Resource<DynamicType = ()>,
     T: DeserializeOwned,
 {
+    let params = ListParams::default().labels(labels).match_any();
+    list::<K, T>(cluster, namespace, &params).await
+}
+
+/// Skips the items that cannot be decoded.
+async fn list<K, T>(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    params: &ListParams,
+) -> Result<Vec<T>>
+where
+    K: Resource<DynamicType = ()>,
+    T: DeserializeOwned,
+{
     #[derive(Deserialize)]
     struct List {
         items: Option<Vec<Box<RawValue>>>,
     }
-    let params = ListParams::default().labels(labels).match_any();
     let list: List = cluster
-        .send(Request::new(K::url_path(&(), namespace)).list(&params)?)
+        .send(Request::new(K::url_path(&(), namespace)).list(params)?)
         .await?;
     let items = list.items.into_iter().flatten();
     Ok(items
@@ -122,12 +145,9 @@ where
         .collect())
 }
 
-fn decode(object: Value, api_version: &str, kind: &str) -> Option<Seen> {
-    let decoded = serde_json::from_value(object);
-    let seen = decoded.inspect_err(|error| tracing::warn!(kind, problem = ?error.classify(), "skipped an object that cannot be decoded")).ok()?;
-    Some(Seen {
-        api_version: api_version.to_owned(),
-        kind: kind.to_owned(),
-        ..seen
-    })
+fn decode(object: &Value, api_version: &str, kind: &str) -> Option<Seen> {
+    let decoded = Seen::decode(api_version, kind, &object.to_string());
+    decoded
+        .inspect_err(|error| tracing::warn!(kind, problem = ?error.classify(), "skipped an object that cannot be decoded"))
+        .ok()
 }

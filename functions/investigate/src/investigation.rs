@@ -4,15 +4,18 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use stanch_api::{
-    AnalysisRecord, Function, Incident, IncidentPhase, InvestigationPolicySpec, ModelRecord,
-    Outcome, RemediationRequestSpec, Rules, names::SYSTEM_NAMESPACE,
+    AnalysisRecord, Function, Incident, IncidentPhase, InvestigationPolicySpec, Managed,
+    ModelRecord, Outcome, RemediationRequestSpec, Rules,
+    incident_condition::{AWAITING_EVIDENCE, REINVESTIGATED},
+    names::SYSTEM_NAMESPACE,
 };
 use stanch_decide::{
     answer::Answer,
     claim::MAX_ATTEMPTS,
     evidence::Evidence,
-    propose::Choice,
+    propose::{Choice, NoRemedy},
     rules::{self, Diagnosis},
+    triage::NEW_EVIDENCE,
 };
 use stanch_redact::Redacted;
 use stanch_runtime::Context;
@@ -39,6 +42,7 @@ struct Conclusion {
     model: Option<ModelRecord>,
     no_answer: Option<NoAnswer>,
     dispatched_for_model: bool,
+    keeps_models_answer: bool,
 }
 
 impl From<Diagnosis> for Conclusion {
@@ -50,6 +54,7 @@ impl From<Diagnosis> for Conclusion {
             model: None,
             no_answer: None,
             dispatched_for_model: false,
+            keeps_models_answer: false,
         }
     }
 }
@@ -117,15 +122,22 @@ async fn conclude(context: &Context, claim: &Claim<'_>) -> anyhow::Result<Option
             Rules::Disabled => Diagnosis::without_rules(&facts).into(),
         }
     };
-    if policy.rules == Rules::Enabled
-        && conclusion.diagnosis.allows_action
-        && let Some(remedy) =
-            Box::pin(propose::remedy(context, incident, policy, Choice::Rule)).await?
-    {
-        conclusion.diagnosis = conclusion.diagnosis.with_remedy(facts.class(), &remedy);
-        conclusion.request = remedy.request;
+    if policy.rules == Rules::Enabled && conclusion.diagnosis.allows_action {
+        match Box::pin(propose::remedy(context, incident, policy, Choice::Rule)).await? {
+            Ok(remedy) => {
+                conclusion.diagnosis = conclusion.diagnosis.with_remedy(facts.class(), &remedy);
+                conclusion.request = remedy.request;
+            }
+            Err(NoRemedy::NotYet) => conclusion.diagnosis.awaits_evidence = true,
+            Err(NoRemedy::DoesNotApply) => {}
+        }
     }
-    if conclusion.diagnosis.is_sure {
+    // An early look is for the rules' sake, and spends nothing on a model that has already answered.
+    let status = incident.state();
+    conclusion.keeps_models_answer = !conclusion.diagnosis.is_sure
+        && status.conditions.reason(REINVESTIGATED) == Some(NEW_EVIDENCE)
+        && has_models_answer(status);
+    if conclusion.diagnosis.is_sure || conclusion.keeps_models_answer {
         return Ok(Some(conclusion));
     }
 
@@ -143,6 +155,10 @@ async fn conclude(context: &Context, claim: &Claim<'_>) -> anyhow::Result<Option
         }
     }
     Ok(Some(conclusion))
+}
+
+fn has_models_answer(status: &stanch_api::IncidentStatus) -> bool {
+    (status.hypothesis.as_ref()).is_some_and(|earlier| earlier.by.starts_with(BY_MODEL))
 }
 
 /// Whoever may create an Incident in a namespace must not read another's logs through Stanch.
@@ -173,7 +189,9 @@ async fn adopt(
         let choice = Choice::Model { action, desired };
         // A rule that is unsure of the cause may still have ruled the catalog's actions out.
         let remedy = if conclusion.diagnosis.allows_action {
-            Box::pin(propose::remedy(context, incident, policy, choice)).await?
+            Box::pin(propose::remedy(context, incident, policy, choice))
+                .await?
+                .ok()
         } else {
             None
         };
@@ -194,6 +212,7 @@ async fn adopt(
         diagnosis.by = format!("{BY_MODEL}{}", record.model);
         record.rejected = refused.map(Redacted::new);
     }
+    diagnosis.awaits_evidence = conclusion.diagnosis.awaits_evidence;
     conclusion.diagnosis = diagnosis;
     Ok(())
 }
@@ -241,13 +260,21 @@ async fn finish(
         let now = context.now();
         status.phase = IncidentPhase::Hypothesized;
         // That the model gave no answer this time is no reason to forget its last one.
-        let knew_more = conclusion.no_answer.is_some()
+        let knew_more = (conclusion.no_answer.is_some() || conclusion.keeps_models_answer)
             && record.outcome == Outcome::Escalated
-            && (status.hypothesis.as_ref()).is_some_and(|earlier| earlier.by.starts_with(BY_MODEL));
+            && has_models_answer(status);
         if !knew_more {
             status.hypothesis = Some(record.hypothesis.clone());
         }
         status.outcome = Some(record.outcome);
+        if conclusion.diagnosis.awaits_evidence && record.outcome == Outcome::Escalated {
+            let why = "The next occurrence may change the diagnosis or allow a fix";
+            status
+                .conditions
+                .set(AWAITING_EVIDENCE, true, "Inconclusive", why, now);
+        } else {
+            status.conditions.remove(AWAITING_EVIDENCE);
+        }
         status.last_analysis_time = Some(Time(now));
         status.investigator = None;
         record::remember(&mut status.analysis_records, stored.as_ref());

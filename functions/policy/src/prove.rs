@@ -252,13 +252,14 @@ impl<'a> Source<'a> {
 }
 
 pub fn changes(action: &Action) -> Vec<Change> {
-    let container = action.container().unwrap_or_default().to_owned();
+    let container = || action.container().unwrap_or_default().to_owned();
     let field = match action {
+        Action::SetContainerMemoryLimit(memory) if memory.is_of_pod() => Field::PodMemoryLimit,
         Action::SetContainerMemoryLimit(_) => Field::MemoryLimit {
-            container: container.clone(),
+            container: container(),
         },
         Action::RollbackImage(_) => Field::Image {
-            container: container.clone(),
+            container: container(),
         },
         Action::AdjustKedaMaxReplicas(_) => Field::KedaMaxReplicas,
         Action::AdjustHpaMaxReplicas(_) => Field::HpaMaxReplicas,
@@ -269,14 +270,29 @@ pub fn changes(action: &Action) -> Vec<Change> {
         previous,
         desired,
     }];
-    if let Action::SetContainerMemoryLimit(memory) = action
-        && let (Some(previous), Some(desired)) = (&memory.previous_request, &memory.desired_request)
-    {
-        changes.push(Change {
-            field: Field::MemoryRequest { container },
-            previous: previous.to_string(),
-            desired: desired.to_string(),
-        });
+    if let Action::SetContainerMemoryLimit(memory) = action {
+        let request = if memory.is_of_pod() {
+            Field::PodMemoryRequest
+        } else {
+            Field::MemoryRequest {
+                container: container(),
+            }
+        };
+        let beside = [
+            (request, &memory.previous_request, &memory.desired_request),
+            (
+                Field::PodMemoryLimit,
+                &memory.previous_pod_limit,
+                &memory.desired_pod_limit,
+            ),
+        ];
+        changes.extend(beside.into_iter().filter_map(|(field, previous, desired)| {
+            Some(Change {
+                field,
+                previous: previous.as_ref()?.to_string(),
+                desired: desired.as_ref()?.to_string(),
+            })
+        }));
     }
     changes
 }

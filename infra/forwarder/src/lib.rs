@@ -7,6 +7,8 @@ mod index;
 mod lifecycle;
 mod looks;
 mod metrics;
+#[cfg(test)]
+mod recorded;
 mod server;
 mod signals;
 mod timers;

@@ -20,7 +20,7 @@ use tokio::sync::{Notify, watch::Sender};
 use crate::{Forwarder, Outbox, index::Index, locked, watch::Target};
 
 /// The kinds whose status can show a symptom, with their page sizes and whether they may be absent.
-const WATCHED: [(&str, &str, u32, bool); 9] = [
+pub(crate) const WATCHED: [(&str, &str, u32, bool); 9] = [
     ("v1", "Pod", 50, false),
     ("v1", "Node", 50, false),
     ("apps/v1", "Deployment", 50, false),

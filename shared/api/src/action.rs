@@ -1,10 +1,11 @@
 //! The closed catalog of changes that Stanch can make.
 
-use std::fmt;
+use std::{fmt, mem::swap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+use stanch_quantity::Bytes;
 
 use crate::{Quantity, managed::display_as_debug, schema};
 
@@ -97,12 +98,22 @@ pub struct AdjustMaxReplicas {
             quantity(string(self.previousRequest)).compareTo(quantity(string(self.previous))) == 0 && \
             quantity(string(self.desiredRequest)).compareTo(quantity(string(self.desired))) == 0)",
         "message": "the request may only change to stay equal to the limit: previousRequest must equal previous, and desiredRequest desired"
+    },
+    {
+        "rule": "has(self.previousPodLimit) == has(self.desiredPodLimit)",
+        "message": "previousPodLimit and desiredPodLimit must be set together"
+    },
+    {
+        "rule": "!has(self.desiredPodLimit) || !has(self.level) || self.level == 'Container'",
+        "message": "with level Pod, previous and desired are already the pod's limit"
     }
 ]))]
 pub struct SetContainerMemoryLimit {
     /// The container or init container, by its name in the pod template.
     #[schemars(with = "schema::Name")]
     pub container: String,
+    /// Whose limit and request change: the container's (the default), or those in the pod's own `resources`.
+    pub level: Option<MemoryLevel>,
     /// The limit that Git must hold now.
     pub previous: Quantity,
     /// The new limit.
@@ -111,6 +122,42 @@ pub struct SetContainerMemoryLimit {
     pub previous_request: Option<Quantity>,
     /// The new memory request, which keeps a Guaranteed pod Guaranteed.
     pub desired_request: Option<Quantity>,
+    /// The pod's own limit that Git must hold now, when it changes with the container's.
+    pub previous_pod_limit: Option<Quantity>,
+    /// The pod's new limit, which no container's may exceed.
+    pub desired_pod_limit: Option<Quantity>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum MemoryLevel {
+    Container,
+    Pod,
+}
+
+impl SetContainerMemoryLimit {
+    pub fn is_of_pod(&self) -> bool {
+        self.level == Some(MemoryLevel::Pod)
+    }
+
+    /// The pod's previous and desired limit, where it changes beside the container's.
+    pub fn pod_limits(&self) -> Option<(Bytes, Bytes)> {
+        let (previous, desired) = (
+            self.previous_pod_limit.as_ref()?,
+            self.desired_pod_limit.as_ref()?,
+        );
+        Some((previous.bytes(), desired.bytes()))
+    }
+
+    pub fn inverse(&self) -> Self {
+        let mut inverse = self.clone();
+        swap(&mut inverse.previous, &mut inverse.desired);
+        swap(&mut inverse.previous_request, &mut inverse.desired_request);
+        swap(
+            &mut inverse.previous_pod_limit,
+            &mut inverse.desired_pod_limit,
+        );
+        inverse
+    }
 }
 
 fn between_1mi_and_1ti(field: &str) -> String {
@@ -165,13 +212,9 @@ impl Action {
 
     /// The action that undoes this one.
     pub fn inverse(&self) -> Self {
-        use std::mem::swap;
         let mut inverse = self.clone();
         match &mut inverse {
-            Self::SetContainerMemoryLimit(m) => {
-                swap(&mut m.previous, &mut m.desired);
-                swap(&mut m.previous_request, &mut m.desired_request);
-            }
+            Self::SetContainerMemoryLimit(m) => *m = m.inverse(),
             Self::RollbackImage(r) => swap(&mut r.previous, &mut r.desired),
             Self::AdjustKedaMaxReplicas(r) | Self::AdjustHpaMaxReplicas(r) => {
                 swap(&mut r.previous_value, &mut r.desired_value);
@@ -185,16 +228,31 @@ impl Action {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::SetContainerMemoryLimit(m) if m.desired_request.is_some() => {
-                write!(f, "memory limit and request of {}", m.container)
+            Self::SetContainerMemoryLimit(m) => {
+                let request = if m.desired_request.is_some() {
+                    " and request"
+                } else {
+                    ""
+                };
+                let whose = if m.is_of_pod() {
+                    "the pod"
+                } else {
+                    &m.container
+                };
+                write!(f, "memory limit{request} of {whose}")
             }
-            Self::SetContainerMemoryLimit(m) => write!(f, "memory limit of {}", m.container),
             Self::RollbackImage(r) => write!(f, "image of {}", r.container),
             Self::AdjustKedaMaxReplicas(_) => f.write_str("maxReplicaCount"),
             Self::AdjustHpaMaxReplicas(_) => f.write_str("maxReplicas"),
         }?;
         let (previous, desired) = self.values();
-        write!(f, ": {previous} → {desired}")
+        write!(f, ": {previous} → {desired}")?;
+        if let Self::SetContainerMemoryLimit(m) = self
+            && let Some((previous, desired)) = m.pod_limits()
+        {
+            write!(f, ", and of the pod: {previous} → {desired}")?;
+        }
+        Ok(())
     }
 }
 

@@ -19,6 +19,8 @@ pub mod incident_condition {
     pub const VERDICT_RECEIVED: &str = "VerdictReceived";
     pub const BUDGET_EXCEEDED: &str = "BudgetExceeded";
     pub const REINVESTIGATED: &str = "Reinvestigated";
+    /// The diagnosis or its fix may change with the next occurrence, so that is looked at soon.
+    pub const AWAITING_EVIDENCE: &str = "AwaitingEvidence";
     pub const HELD: &str = "Held";
     pub const SILENCED: &str = "Silenced";
     pub const QUIET: &str = "Quiet";

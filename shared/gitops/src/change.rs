@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
+use stanch_kinds::Kind;
 use stanch_quantity::Bytes;
 
 use crate::{
@@ -23,9 +24,18 @@ pub struct Target {
 /// A container is found by name among containers and init containers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Field {
-    MemoryLimit { container: String },
-    MemoryRequest { container: String },
-    Image { container: String },
+    MemoryLimit {
+        container: String,
+    },
+    MemoryRequest {
+        container: String,
+    },
+    /// In the pod's own `resources`, which its containers share.
+    PodMemoryLimit,
+    PodMemoryRequest,
+    Image {
+        container: String,
+    },
     KedaMaxReplicas,
     HpaMaxReplicas,
 }
@@ -66,6 +76,8 @@ impl fmt::Display for Field {
             Self::MemoryRequest { container } => {
                 write!(f, "memory request of container {container}")
             }
+            Self::PodMemoryLimit => f.write_str("pod's memory limit"),
+            Self::PodMemoryRequest => f.write_str("pod's memory request"),
             Self::Image { container } => write!(f, "image of container {container}"),
             Self::KedaMaxReplicas => f.write_str("maxReplicaCount"),
             Self::HpaMaxReplicas => f.write_str("maxReplicas"),
@@ -73,13 +85,15 @@ impl fmt::Display for Field {
     }
 }
 
+/// The route to the pod's spec, or `None` for a kind whose template Stanch does not edit.
+fn pod_spec(object: &Value) -> Option<Route> {
+    let kind = Kind::named(object["kind"].as_str()?).filter(|kind| kind.is_editable())?;
+    Some(Route::keys(&kind.template[1..].replace('/', ".")).key("spec"))
+}
+
 /// Each container's name and route, or `None` for a kind that has no pod template.
 pub(crate) fn containers(object: &Value) -> Option<Vec<(&str, Route)>> {
-    let pod = Route::keys(match object["kind"].as_str()? {
-        "Deployment" | "StatefulSet" | "DaemonSet" => "spec.template.spec",
-        "CronJob" => "spec.jobTemplate.spec.template.spec",
-        _ => return None,
-    });
+    let pod = pod_spec(object)?;
     let mut found = Vec::new();
     for list in ["containers", "initContainers"].map(|key| pod.key(key)) {
         let items = list.get(object).and_then(Value::as_array);
@@ -102,7 +116,14 @@ impl Field {
                 "Stanch cannot change the {self} in a {kind}; change it by hand"
             ))
         };
+        let in_pod = |keys| {
+            Ok(pod_spec(object)
+                .ok_or_else(wrong_kind)?
+                .join(&Route::keys(keys)))
+        };
         let (container, keys) = match (self, kind) {
+            (Self::PodMemoryLimit, _) => return in_pod("resources.limits.memory"),
+            (Self::PodMemoryRequest, _) => return in_pod("resources.requests.memory"),
             (Self::MemoryLimit { container }, _) => (container, "resources.limits.memory"),
             (Self::MemoryRequest { container }, _) => (container, "resources.requests.memory"),
             (Self::Image { container }, _) => (container, "image"),
@@ -128,7 +149,10 @@ impl Field {
     /// A part of the key that sets it, in most manifests and values.
     pub(crate) fn word(&self) -> String {
         match self {
-            Self::MemoryLimit { .. } | Self::MemoryRequest { .. } => "memory",
+            Self::MemoryLimit { .. }
+            | Self::MemoryRequest { .. }
+            | Self::PodMemoryLimit
+            | Self::PodMemoryRequest => "memory",
             Self::Image { .. } => "image",
             Self::KedaMaxReplicas | Self::HpaMaxReplicas => "maxReplica",
         }
@@ -141,7 +165,13 @@ impl Field {
     }
 
     pub(crate) fn is_memory(&self) -> bool {
-        matches!(self, Self::MemoryLimit { .. } | Self::MemoryRequest { .. })
+        matches!(
+            self,
+            Self::MemoryLimit { .. }
+                | Self::MemoryRequest { .. }
+                | Self::PodMemoryLimit
+                | Self::PodMemoryRequest
+        )
     }
 
     pub(crate) fn is_count(&self) -> bool {
@@ -155,9 +185,10 @@ impl Field {
     /// The desired value is spliced into files, so it may hold nothing that YAML or a template reads.
     pub(crate) fn check(&self, desired: &str) -> Result<()> {
         let valid = match self {
-            Self::MemoryLimit { .. } | Self::MemoryRequest { .. } => {
-                desired.parse::<Bytes>().is_ok()
-            }
+            Self::MemoryLimit { .. }
+            | Self::MemoryRequest { .. }
+            | Self::PodMemoryLimit
+            | Self::PodMemoryRequest => desired.parse::<Bytes>().is_ok(),
             Self::KedaMaxReplicas | Self::HpaMaxReplicas => desired
                 .parse::<u32>()
                 .is_ok_and(|count| count.to_string() == desired),

@@ -10,4 +10,4 @@ pub use objects::ClusterObjects;
 pub use repository::{PauseGuard, connect, read_settings};
 pub use requests::{advance, open_requests, read_request, requests_for, stand_down};
 pub use setback::Setback;
-pub use target::{read_revisions, read_target, read_workload};
+pub use target::read_target;

@@ -1,5 +1,6 @@
 //! Reading a request's target, with its pods, autoscaler and history.
 
+use k8s_openapi::Resource as _;
 use k8s_openapi::api::{
     apps::v1::{ControllerRevision, ReplicaSet},
     batch::v1::Job,
@@ -10,7 +11,7 @@ use serde_json::Value;
 use stanch_api::{ActionType, ObjectRef};
 use stanch_decide::{
     remediation::Target,
-    workload::{Autoscaler, Revision, Workload},
+    workload::{Autoscaler, History, Kind, Revision, Workload},
 };
 use stanch_runtime::{Cluster, ClusterError};
 
@@ -47,9 +48,9 @@ pub async fn read_target(
         "HorizontalPodAutoscaler" => read_hpa(&to.name).await?.map(Autoscaler::plain),
         _ => None,
     };
-    let workload = match autoscaler.as_ref().map(Autoscaler::scale_target) {
+    let mut workload = match autoscaler.as_ref().map(Autoscaler::scale_target) {
         None => read_workload(cluster, &object).await?,
-        Some(Some(scaled)) if scaled.api_version == "apps/v1" => {
+        Some(Some(scaled)) if Kind::of(&scaled.api_version, &scaled.kind).is_some() => {
             read_workload(
                 cluster,
                 &cluster.resolve(&scaled).await?.unwrap_or_default(),
@@ -58,17 +59,24 @@ pub async fn read_target(
         }
         Some(_) => None,
     };
-    let revisions = match &workload {
-        Some(workload) if action == ActionType::RollbackImage => {
-            read_revisions(cluster, workload).await?
-        }
-        _ => Vec::new(),
-    };
+    if let Some(workload) = &mut workload
+        && action == ActionType::RollbackImage
+        && matches!(workload.kind.history, History::ControllerRevisions { .. })
+    {
+        let (kind, history) = (
+            workload.kind,
+            owned::<ControllerRevision>(cluster, workload).await?,
+        );
+        workload.set_revisions(
+            history
+                .iter()
+                .filter_map(|r| Revision::of_controller_revision(kind, r)),
+        );
+    }
     Ok(Some(Target {
         object,
         workload,
         autoscaler,
-        revisions,
     }))
 }
 
@@ -102,24 +110,26 @@ where
     Ok(objects)
 }
 
-/// The workload that an object is, if it is one, with the pods that it owns.
-pub async fn read_workload(cluster: &Cluster, object: &Value) -> Result<Option<Workload>> {
-    let Some(mut workload) = Workload::from_object(object) else {
+/// The workload that an object is, if Stanch can change its kind, with the pods that it owns.
+async fn read_workload(cluster: &Cluster, object: &Value) -> Result<Option<Workload>> {
+    let Some(mut workload) = Workload::from_object(object).filter(|w| w.kind.is_editable()) else {
         return Ok(None);
     };
-    let (owners, labels) = match workload.reference.kind.as_str() {
-        "Deployment" => (
-            uids(owned::<ReplicaSet>(cluster, &workload).await?),
-            labels_of(&workload),
-        ),
-        "CronJob" => (
+    let (kind, labels) = (workload.kind, labels_of(&workload));
+    let (owners, labels) = match kind.makes {
+        Some(ReplicaSet::KIND) => {
+            let sets = owned::<ReplicaSet>(cluster, &workload).await?;
+            workload.set_revisions(
+                sets.iter()
+                    .filter_map(|set| Revision::of_replica_set(kind, set)),
+            );
+            (uids(sets), labels)
+        }
+        Some(Job::KIND) => (
             uids(owned::<Job>(cluster, &workload).await?),
             "job-name".to_owned(),
         ),
-        _ => (
-            Vec::from_iter(workload.reference.uid.clone()),
-            labels_of(&workload),
-        ),
+        _ => (Vec::from_iter(workload.reference.uid.clone()), labels),
     };
     workload.pods = cluster
         .list(workload.reference.namespace.as_deref(), &labels)
@@ -136,23 +146,4 @@ fn uids<K: Resource>(objects: Vec<K>) -> Vec<String> {
         .into_iter()
         .filter_map(|object| object.uid())
         .collect()
-}
-
-/// The workload's revisions, in rising order.
-pub async fn read_revisions(cluster: &Cluster, workload: &Workload) -> Result<Vec<Revision>> {
-    let mut revisions: Vec<_> = match workload.reference.kind.as_str() {
-        "Deployment" => owned::<ReplicaSet>(cluster, workload)
-            .await?
-            .iter()
-            .filter_map(Revision::of_replica_set)
-            .collect(),
-        "CronJob" => Vec::new(),
-        _ => owned::<ControllerRevision>(cluster, workload)
-            .await?
-            .iter()
-            .filter_map(Revision::of_controller_revision)
-            .collect(),
-    };
-    revisions.sort_by_key(|revision| revision.number);
-    Ok(revisions)
 }

@@ -151,11 +151,12 @@ async fn argo_cd_and_keda_may_be_installed_later_and_an_undecodable_object_is_sk
             autoscaler,
         )
         .await?;
+    let active = json!({ "type": "ScalingActive", "status": "True" });
     let limited = json!({ "type": "ScalingLimited", "status": "True", "reason": "TooManyReplicas", "lastTransitionTime": rig.context.now() });
     rig.cluster
         .patch_status(
             &autoscaler,
-            &json!({ "currentReplicas": 4, "desiredReplicas": 4, "conditions": [limited] }),
+            &json!({ "currentReplicas": 4, "desiredReplicas": 4, "conditions": [active, limited] }),
         )
         .await?;
     rig.advance(20);

@@ -4,7 +4,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use stanch_decide::evidence::{Facts, Section, describe_container, describe_pod, pod, text};
+use stanch_decide::evidence::{Facts, Section, describe_container, describe_pod, text};
 use stanch_model::{Tool, ToolCall};
 use stanch_redact::SecretKind;
 use stanch_runtime::Cluster;
@@ -79,7 +79,8 @@ async fn search_log(
     arguments: &Value,
     secrets: &mut Vec<SecretKind>,
 ) -> Vec<String> {
-    let Some(container) = pod::status_of(pod, text(&arguments["container"])) else {
+    let Some(container) = stanch_decide::workload::status_of(pod, text(&arguments["container"]))
+    else {
         return vec!["No such container.".to_owned()];
     };
     let previous = arguments["previous"] == true;

@@ -9,8 +9,11 @@ mod workload;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1 as core;
 use kube::{ResourceExt, api::ListParams};
-use stanch_api::{Incident, Managed};
-use stanch_decide::evidence::{Event, Facts, text};
+use stanch_api::{Incident, IncidentSpec, Managed};
+use stanch_decide::{
+    detection::class_now,
+    evidence::{Event, Facts, text},
+};
 use stanch_runtime::{Cluster, ClusterError};
 
 pub(crate) use self::logs::read_log;
@@ -23,7 +26,11 @@ const MAX_EVENTS_PER_OBJECT: usize = 12;
 const MAX_CLAIMS: usize = 8;
 
 pub(crate) async fn gather(cluster: &Cluster, incident: &Incident) -> Result<Facts> {
-    let (status, incident) = (incident.state(), &incident.spec);
+    let status = incident.state();
+    let incident = &IncidentSpec {
+        signal_class: class_now(incident),
+        ..incident.spec.clone()
+    };
     let reader = Reader::new(cluster, incident.subject.namespace.as_deref());
     let mut facts = Facts::new(incident.clone());
     facts.first_seen = status.first_seen.as_ref().map(|time| time.0);

@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
+    Resource as _,
     api::{
         apps::v1::{ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet},
         batch::v1::Job,
         core::v1::Pod,
     },
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use kube::{ResourceExt, api::ListParams, core::Selector};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 use stanch_decide::{
     evidence::{Change, Facts, pod, text},
-    workload::{Autoscaler, Revision, Workload, is_ready},
+    workload::{Autoscaler, History, Kind, Revision, Workload, is_ready, revision_hash},
 };
 
 use super::{
@@ -56,22 +56,19 @@ pub(super) async fn read(reader: &Reader<'_>, facts: &mut Facts) -> Result<()> {
         _ => Some(subject),
     };
     let Some(owner) = owner else { return Ok(()) };
-    let workload = Workload::from_object(&owner);
-    facts.template = match &workload {
-        Some(workload) => workload.template.spec.clone(),
-        None => Deserialize::deserialize(&owner["spec"]["template"]["spec"]).ok(),
-    };
-    let mut family = Family::of(reader, &owner);
-    let revisions = family.find_controllers(text(&owner["kind"])).await?;
+    let mut workload = Workload::from_object(&owner);
+    let mut family = Family::of(reader, &owner, workload.as_ref());
+    let revisions = family
+        .find_controllers(workload.as_ref().map(|w| w.kind))
+        .await?;
     let ready = family.find_pods(facts).await?;
     facts.controllers = family.newest_controllers();
-    facts.change = workload.and_then(|workload| {
-        let with_pods = Workload {
-            pods: ready,
-            ..workload
-        };
-        Change::since_last_healthy(&with_pods, &revisions)
-    });
+    if let Some(workload) = &mut workload {
+        workload.pods = ready;
+        workload.set_revisions(revisions);
+        facts.change = Change::since_last_healthy(workload);
+    }
+    facts.workload = workload;
     Ok(())
 }
 
@@ -84,12 +81,11 @@ struct Family<'a> {
 }
 
 impl<'a> Family<'a> {
-    fn of(reader: &'a Reader<'a>, owner: &Value) -> Self {
-        // Only in Kubernetes' own kinds is a selector sure to mean the pods.
-        let is_built_in = matches!(text(&owner["apiVersion"]), "apps/v1" | "batch/v1");
-        let selector = LabelSelector::deserialize(&owner["spec"]["selector"]).ok();
+    fn of(reader: &'a Reader<'a>, owner: &Value, workload: Option<&Workload>) -> Self {
+        // Only in the kinds that Stanch knows is a selector sure to mean the pods.
+        let selector = workload.and_then(|workload| workload.selector.clone());
         let selector = selector.and_then(|selector| Selector::try_from(selector).ok());
-        let selector = selector.filter(|_| is_built_in).unwrap_or_default();
+        let selector = selector.unwrap_or_default();
         Self {
             reader,
             params: ListParams::default().labels_from(&selector),
@@ -118,30 +114,37 @@ impl<'a> Family<'a> {
         Ok(owned)
     }
 
-    /// Gives the revisions, oldest first.
-    async fn find_controllers(&mut self, kind: &str) -> Result<Vec<Revision>> {
-        let mut revisions = Vec::new();
-        match kind {
-            "Deployment" => {
-                let sets = self.adopt::<ReplicaSet>().await?;
-                revisions.extend(sets.iter().filter_map(Revision::of_replica_set));
-            }
-            "StatefulSet" | "DaemonSet" => {
-                let history = self.owned::<ControllerRevision>().await?;
-                revisions.extend(history.iter().filter_map(Revision::of_controller_revision));
-            }
-            "CronJob" => drop(self.adopt::<Job>().await?),
-            "Job" | "ReplicaSet" | "ReplicationController" => {}
+    /// Gives the revisions.
+    async fn find_controllers(&mut self, kind: Option<&Kind>) -> Result<Vec<Revision>> {
+        let Some(kind) = kind else {
             // An operator's resource may own any of these, owners before what they own.
-            _ => {
-                self.adopt::<Deployment>().await?;
-                self.adopt::<StatefulSet>().await?;
-                self.adopt::<DaemonSet>().await?;
-                self.adopt::<ReplicaSet>().await?;
-                self.adopt::<Job>().await?;
+            self.adopt::<Deployment>().await?;
+            self.adopt::<StatefulSet>().await?;
+            self.adopt::<DaemonSet>().await?;
+            self.adopt::<ReplicaSet>().await?;
+            self.adopt::<Job>().await?;
+            return Ok(Vec::new());
+        };
+        let mut revisions = Vec::new();
+        match kind.makes {
+            Some(ReplicaSet::KIND) => {
+                let sets = self.adopt::<ReplicaSet>().await?;
+                revisions.extend(
+                    sets.iter()
+                        .filter_map(|set| Revision::of_replica_set(kind, set)),
+                );
             }
+            Some(Job::KIND) => drop(self.adopt::<Job>().await?),
+            _ => {}
         }
-        revisions.sort_by_key(|revision| revision.number);
+        if let History::ControllerRevisions { .. } = kind.history {
+            let history = self.owned::<ControllerRevision>().await?;
+            revisions.extend(
+                history
+                    .iter()
+                    .filter_map(|r| Revision::of_controller_revision(kind, r)),
+            );
+        }
         Ok(revisions)
     }
 
@@ -153,8 +156,7 @@ impl<'a> Family<'a> {
                 facts.pod_count += 1;
                 if is_ready(&pod) && pod.metadata.deletion_timestamp.is_none() {
                     facts.ready_count += 1;
-                    let hashes = ["pod-template-hash", "controller-revision-hash"];
-                    let revision = hashes.map(|label| pod.labels().get(label).cloned());
+                    let revision = revision_hash(&pod).cloned();
                     ready.entry(revision).or_insert_with(|| pod.clone());
                 }
                 facts.pods.push(pod);

@@ -1,35 +1,38 @@
 //! Gathering what the proposing rules look at, and filing the request that they decide on.
 
 use jiff::SignedDuration;
+use k8s_openapi::api::core::v1 as core;
 use kube::{Resource, ResourceExt, api::ListParams};
 use stanch_api::{
     ActionType, Incident, InvestigationPolicySpec, Managed, RemediationPolicy, RemediationRequest,
     RemediationRequestSpec, names,
 };
 use stanch_decide::{
-    propose::{Capacity, Choice, MemoryFacts, Remedy, Situation},
+    evidence::Event,
+    propose::{Capacity, Choice, MemoryFacts, NoRemedy, Remedy, Situation},
     remediation::{Target, bounds::same_change, claims::same_target},
+    workload::Workload,
 };
 use stanch_remediation::{ClusterObjects, read_target, requests_for};
 use stanch_runtime::{Cluster, ClusterError, Context};
 
-/// Runs the rule for the incident, or checks a model's pick. `None` if the cluster does not bear it out.
+/// Runs the rule for the incident, or checks a model's pick.
 pub async fn remedy(
     context: &Context,
     incident: &Incident,
     investigation: &InvestigationPolicySpec,
     choice: Choice,
-) -> anyhow::Result<Option<Remedy>> {
+) -> anyhow::Result<Result<Remedy, NoRemedy>> {
     let cluster = &context.cluster;
     let Some(action) = choice.action(incident) else {
-        return Ok(None);
+        return Ok(Err(NoRemedy::DoesNotApply));
     };
     let subject = &incident.spec.subject;
     if subject.is_custom() && subject.kind != "ScaledObject" {
-        return Ok(None);
+        return Ok(Err(NoRemedy::DoesNotApply));
     }
     let Some(target) = read_target(cluster, subject, action).await? else {
-        return Ok(None);
+        return Ok(Err(NoRemedy::DoesNotApply));
     };
     let (policies, requests, incidents, memory, delivery_delay) = tokio::try_join!(
         async { anyhow::Ok(cluster.list::<RemediationPolicy>(None, "").await?) },
@@ -116,21 +119,16 @@ async fn memory_facts(
         return Ok(MemoryFacts::default());
     }
     let namespace = incident.spec.subject.namespace.as_deref();
-    let container = target
-        .workload
-        .as_ref()
-        .zip(incident.spec.container.as_deref())
-        .and_then(|(workload, name)| workload.container(name));
+    let spec = target.workload.as_ref().and_then(Workload::spec);
+    let container = incident.spec.container.as_deref();
     let nodes = async {
-        if container.is_some_and(Capacity::request_follows) {
+        if spec.is_some_and(|spec| Capacity::may_move_request(spec, container)) {
             cluster.list(None, "").await
         } else {
             Ok(Vec::new())
         }
     };
-    // The kubelet writes a node's Events to `default`. One written elsewhere is somebody else's.
-    let node_kills = ListParams::default().fields("reason=SystemOOM,involvedObject.kind=Node");
-    let (limit_ranges, quotas, nodes, vertical_autoscalers, node_kills) = tokio::try_join!(
+    let (limit_ranges, quotas, nodes, vertical_autoscalers, node_events) = tokio::try_join!(
         cluster.list(namespace, ""),
         cluster.list(namespace, ""),
         nodes,
@@ -140,7 +138,7 @@ async fn memory_facts(
             namespace,
             ""
         ),
-        cluster.list_with(Some("default"), node_kills),
+        node_events(cluster),
     )?;
     Ok(MemoryFacts {
         capacity: Capacity {
@@ -149,8 +147,21 @@ async fn memory_facts(
             nodes,
         },
         vertical_autoscalers,
-        node_kills,
+        node_events,
     })
+}
+
+async fn node_events(cluster: &Cluster) -> Result<Vec<Event>, ClusterError> {
+    // The kubelet writes a node's Events to `default`. One written elsewhere is somebody else's.
+    let read = |reason: &str| {
+        let fields = format!("reason={reason},involvedObject.kind=Node");
+        cluster.list_with::<core::Event>(Some("default"), ListParams::default().fields(&fields))
+    };
+    let mut events = read("SystemOOM").await?;
+    if !events.is_empty() {
+        events.extend(read("Starting").await?);
+    }
+    Ok(events.into_iter().map(Event::from).collect())
 }
 
 async fn delivery_delay(

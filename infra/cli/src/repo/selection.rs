@@ -5,17 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use stanch_decide::workload::KINDS;
 use stanch_gitops::{Checkout, Error, Field, Options, Reason, Refusal, Target, offline};
 
-/// Each kind, with the other names that kubectl takes for it.
-const KINDS: [(&str, &str); 6] = [
-    ("Deployment", "deploy"),
-    ("StatefulSet", "sts"),
-    ("DaemonSet", "ds"),
-    ("CronJob", "cj"),
-    ("HorizontalPodAutoscaler", "hpa"),
-    ("ScaledObject", "so"),
-];
+/// The autoscalers, with the other names that kubectl takes for them.
+const AUTOSCALERS: [(&str, &str); 2] = [("HorizontalPodAutoscaler", "hpa"), ("ScaledObject", "so")];
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Repository {
@@ -142,12 +136,16 @@ fn parse_target(text: &str) -> Result<Target, String> {
         .filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
     let (kind, name) = parts.ok_or("write it as KIND/NAME, such as Deployment/api")?;
     let typed = kind.split('.').next().unwrap_or(kind);
-    let is_typed = |(kind, short): &&(&str, &str)| {
+    let is_typed = |(kind, short): &(&str, &str)| {
         [*kind, *short, format!("{kind}s").as_str()]
             .iter()
             .any(|name| name.eq_ignore_ascii_case(typed))
     };
-    let kind = KINDS.iter().find(is_typed).map_or(kind, |(kind, _)| kind);
+    let workloads = KINDS.iter().map(|kind| (kind.name, kind.short_name));
+    let kind = workloads
+        .chain(AUTOSCALERS)
+        .find(is_typed)
+        .map_or(kind, |(kind, _)| kind);
     Ok(Target {
         kind: kind.to_owned(),
         namespace: String::new(),

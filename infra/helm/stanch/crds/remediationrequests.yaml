@@ -141,13 +141,32 @@ spec:
                         maxLength: 24
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
+                      desiredPodLimit:
+                        description: The pod's new limit, which no container's may exceed.
+                        maxLength: 24
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                        x-kubernetes-int-or-string: true
                       desiredRequest:
                         description: The new memory request, which keeps a Guaranteed pod Guaranteed.
                         maxLength: 24
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
+                      level:
+                        description: "Whose limit and request change: the container's (the default), or those in the pod's own `resources`."
+                        enum:
+                        - Container
+                        - Pod
+                        - null
+                        type: string
                       previous:
                         description: The limit that Git must hold now.
+                        maxLength: 24
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                        x-kubernetes-int-or-string: true
+                      previousPodLimit:
+                        description: >-
+                          The pod's own limit that Git must hold now, when it changes with the
+                          container's.
                         maxLength: 24
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
@@ -176,6 +195,10 @@ spec:
                       rule: has(self.previousRequest) == has(self.desiredRequest)
                     - message: "the request may only change to stay equal to the limit: previousRequest must equal previous, and desiredRequest desired"
                       rule: "!has(self.previousRequest) || !has(self.desiredRequest) || (quantity(string(self.previousRequest)).compareTo(quantity(string(self.previous))) == 0 && quantity(string(self.desiredRequest)).compareTo(quantity(string(self.desired))) == 0)"
+                    - message: previousPodLimit and desiredPodLimit must be set together
+                      rule: has(self.previousPodLimit) == has(self.desiredPodLimit)
+                    - message: with level Pod, previous and desired are already the pod's limit
+                      rule: "!has(self.desiredPodLimit) || !has(self.level) || self.level == 'Container'"
                   type:
                     description: Which change to make. The member of the same name holds its parameters.
                     enum:

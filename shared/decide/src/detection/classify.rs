@@ -3,8 +3,9 @@
 use stanch_api::{ObjectRef, Origin, Shape, SignalClass};
 
 use super::{
+    explain::{LIMIT_TOO_LOW, PROBE_FAILED},
     observe::{FLUX_WAITING, is_flux},
-    pod::{CANNOT_PULL, CRASHING, OOM_KILLED},
+    pod::{CANNOT_PULL, CRASHING, HOOK_FAILED, OOM_KILLED},
 };
 
 pub fn class_of(shape: &Shape, object: &ObjectRef) -> SignalClass {
@@ -14,6 +15,7 @@ pub fn class_of(shape: &Shape, object: &ObjectRef) -> SignalClass {
     match (object.kind.as_str(), shape.reason.as_str()) {
         _ if shape.origin == Origin::Alert => C::Alert,
         (_, OOM_KILLED) if from_status => C::Memory,
+        ("Pod", LIMIT_TOO_LOW) => C::Memory,
         (_, reason) if reason.starts_with("Reported") => C::Other,
         _ if is_flux(&object.api_version) => C::Delivery,
         ("Application", _) if object.api_version.starts_with("argoproj.io/") => C::Delivery,
@@ -36,11 +38,11 @@ pub fn class_of(shape: &Shape, object: &ObjectRef) -> SignalClass {
         {
             C::ImagePull
         }
-        ("Pod", CRASHING | "BackOff" | "FailedPostStartHook") => C::CrashLoop,
+        ("Pod", CRASHING | HOOK_FAILED | "BackOff" | "FailedPostStartHook") => C::CrashLoop,
         ("Pod", "Failed" | "CreateContainerConfigError" | "CreateContainerError") => {
             C::ContainerConfig
         }
-        ("Pod", "Unhealthy") => C::Probe,
+        ("Pod", PROBE_FAILED) => C::Probe,
         (_, "FailedScheduling") => C::Scheduling,
         ("PersistentVolumeClaim" | "PersistentVolume", _)
         | (
@@ -90,9 +92,9 @@ pub fn is_noise(shape: &Shape, class: SignalClass) -> bool {
     let reason = shape.reason.as_str();
     shape.origin == Origin::Event
         && (NOISE.contains(&reason)
-// The scheduler reports this at once for any pod that needs the claim.
-|| (reason == "ProvisioningFailed" && shape.symptom.starts_with("storageclass.storage.k8s.io"))
-
+            // The scheduler reports this at once for any pod that needs the claim.
+            || (reason == "ProvisioningFailed"
+                && shape.symptom.starts_with("storageclass.storage.k8s.io"))
             || (class == SignalClass::Delivery && FLUX_WAITING.contains(&reason)))
 }
 

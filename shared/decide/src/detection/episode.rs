@@ -4,16 +4,18 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::ObjectMeta};
 use stanch_api::{
-    Decision, Function, Incident, IncidentPhase, Managed, Origin, Severity, SignalClass, names,
+    Decision, Function, Incident, IncidentPhase, IncidentSpec, Managed, Origin, Severity,
+    SignalClass, incident_condition::AWAITING_EVIDENCE, names,
 };
 use stanch_redact::Redacted;
 
 use super::{
     Fault,
     marks::Marks,
-    observe::{AT_CEILING, NODE_LOST},
-    pod::{SIGKILL, SIGTERM},
+    observe::NODE_LOST,
+    pod::{OOM_KILLED, UNCONFIRMED_KILL},
 };
+use crate::workload::{SIGKILL, SIGTERM, autoscaler::AT_CEILING};
 
 /// A symptom that has not been seen for this long has stopped.
 const STOPPED_AFTER: SignedDuration = SignedDuration::from_hours(1);
@@ -112,6 +114,23 @@ pub fn step(fault: &Fault, incidents: &[Incident], now: Timestamp) -> Step {
     Step::Open(Box::new(next_episode(fault, incidents)))
 }
 
+/// The incident's class. One that began with an unconfirmed kill is about memory once it has taken in
+/// a confirmed one, though its spec cannot change.
+pub fn class_now(incident: &Incident) -> Option<SignalClass> {
+    let mut related = incident.state().related_symptoms.iter();
+    if is_unconfirmed_kill(incident) && related.any(|symptom| symptom.starts_with(OOM_KILLED)) {
+        Some(SignalClass::Memory)
+    } else {
+        incident.spec.signal_class
+    }
+}
+
+fn is_unconfirmed_kill(incident: &Incident) -> bool {
+    let symptom = incident.spec.symptom.as_deref().unwrap_or_default();
+    incident.spec.signal_class == Some(SignalClass::CrashLoop)
+        && symptom.ends_with(UNCONFIRMED_KILL)
+}
+
 fn is_about(incident: &Incident, fault: &Fault) -> bool {
     let (theirs, ours) = (&incident.spec.subject, &fault.spec.subject);
     theirs.has_name_of(ours)
@@ -140,7 +159,7 @@ fn has_had(closed: &Incident, fault: &Fault) -> bool {
     };
     closed.spec.fingerprint == fault.spec.fingerprint
         || (takes_in(closed, fault)
-            && (closed.spec.signal_class != Some(fault.class)
+            && ((class_now(closed) != Some(fault.class) && fault.class != SignalClass::Memory)
                 || closed.state().related_symptoms.contains(&as_related(fault))
                 || was_counted()))
 }
@@ -171,12 +190,13 @@ fn has_news(fault: &Fault, closed: &Incident) -> bool {
 fn takes_in(incident: &Incident, fault: &Fault) -> bool {
     use SignalClass as C;
     let (theirs, ours) = (&incident.spec, &fault.spec);
-    let Some(class) = theirs.signal_class else {
+    let Some(class) = class_now(incident) else {
         return false;
     };
     let same_container = theirs.container.is_none()
         || ours.container.is_none()
         || theirs.container == ours.container;
+    let says = |spec: &IncidentSpec, part| spec.symptom.as_ref().is_some_and(|s| s.contains(part));
     let stops_pods = matches!(
         class,
         C::Memory
@@ -203,6 +223,7 @@ fn takes_in(incident: &Incident, fault: &Fault) -> bool {
         (C::Memory, C::CrashLoop) => {
             same_container && fault.exit_code.is_none_or(|code| code == SIGKILL)
         }
+        (C::CrashLoop, C::Memory) => same_container && is_unconfirmed_kill(incident),
         (C::Probe, C::CrashLoop) => {
             // A program that a failed probe stops exits with whatever code it likes.
             let kills = |symptom: &str| {
@@ -213,6 +234,10 @@ fn takes_in(incident: &Incident, fault: &Fault) -> bool {
             same_container
                 && (matches!(fault.exit_code, Some(0 | SIGKILL | SIGTERM))
                     || theirs.symptom.as_deref().is_some_and(kills))
+        }
+        // The pressure that evicted a pod also taints the node against its replacement.
+        (C::Eviction, C::Scheduling) => {
+            says(theirs, "low on resource") && says(ours, "untolerated taint")
         }
         (C::Memory | C::CrashLoop, C::Probe) => same_container,
         // Containers that share an image, or a missing Secret, share the fault.
@@ -293,7 +318,10 @@ pub fn count_into(
     // Kubernetes keeps whole seconds.
     let second = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
     let is_own = incident.spec.fingerprint == fault.spec.fingerprint;
-    let is_same_class = incident.spec.signal_class == Some(fault.class);
+    let confirms = fault.class == SignalClass::Memory
+        && is_unconfirmed_kill(incident)
+        && class_now(incident) != Some(fault.class);
+    let is_same_class = confirms || class_now(incident) == Some(fault.class);
     let status = incident.state_mut();
     let is_first = status.severity.is_none();
     let inherited = previous(fault, others)
@@ -309,7 +337,12 @@ pub fn count_into(
     let gain = marks.advance(&fault.occurrences);
     let seen_before = status.last_seen.clone();
 
-    if gain.is_some() || is_first {
+    if confirms {
+        status.related_symptoms.insert(0, as_related(fault));
+        status.related_symptoms.truncate(MAX_RELATED);
+    }
+    let has_news = gain.is_some() || confirms;
+    if has_news || is_first {
         status.count = Some((counted + gain.filter(|_| is_same_class).unwrap_or(0)).max(1));
         status.marks = Some(marks.to_string());
         status.first_seen.get_or_insert(second.clone());
@@ -342,6 +375,8 @@ pub fn count_into(
     let wake =
         if Some(fault.severity) > status.severity && (is_first || fault.reservation.is_none()) {
             status.severity = Some(fault.severity);
+            Some(now)
+        } else if has_news && status.conditions.is_true(AWAITING_EVIDENCE) {
             Some(now)
         } else if gain > Some(0)
             && matches!(

@@ -53,6 +53,10 @@ pub enum Reservation {
     Gone,
     #[error("the pod's template has been replaced")]
     RetiredTemplate,
+    #[error("the container stopped with its sandbox, as in a reboot")]
+    SandboxStopped,
+    #[error("the Job has retries left")]
+    Retrying,
 }
 
 impl Fault {

@@ -13,14 +13,15 @@ use stanch_redact::{Redacted, SecretKind};
 use super::{
     Fault, Reservation, Snapshot,
     classify::class_of,
+    explain::explained,
     fault::fingerprint,
     marks::Occurrence,
-    observe,
-    seen::Seen,
+    observe::{self, Sighting},
     severity,
     snapshot::Place,
     weigh::{Scales, Weight},
 };
+use crate::workload::Workload;
 
 pub struct Court<'a> {
     /// The cluster's identity.
@@ -36,7 +37,7 @@ pub struct Court<'a> {
 struct Case<'a> {
     fault: Fault,
     policy: &'a DetectionPolicySpec,
-    top: Option<&'a Seen>,
+    workload: Option<&'a Workload>,
     stated_severity: Option<Severity>,
     /// The lowest bar that any of its sources sets.
     bar: Option<Weight>,
@@ -75,7 +76,7 @@ impl<'a> Court<'a> {
             let Some(policy) = self.policies.get(&watch.spec.detection_policy_ref) else {
                 continue;
             };
-            let live = place.object.map(observe::status).unwrap_or_default();
+            let live = self.live_symptoms(&place);
             for (signal, source) in heard {
                 let scales = Scales {
                     policy,
@@ -84,10 +85,15 @@ impl<'a> Court<'a> {
                     observed_at: signal.observed_at,
                     now: self.now,
                 };
-                let root = scales.cause_of(&signal.shape, class_of(&signal.shape, &about.object));
+                let renamed = self.renamed(&signal.shape, source, &place, &live);
+                let (own, message) = match &renamed {
+                    Some(renamed) => (&renamed.shape, &renamed.message),
+                    None => (&signal.shape, &signal.message),
+                };
+                let root = scales.cause_of(own, class_of(own, &about.object));
                 let (shape, message, counted) = match root {
                     Some(root) => (&root.shape, &root.message, &root.source),
-                    None => (&signal.shape, &signal.message, source),
+                    None => (own, message, source),
                 };
                 let class = class_of(shape, &about.object);
                 let case = cases
@@ -96,7 +102,7 @@ impl<'a> Court<'a> {
                         Case::new(
                             self.fault(&place.subject, shape, class, message, watch),
                             policy,
-                            place.top,
+                            place.workload(),
                         )
                     });
                 if policy.ignore.iter().any(|rule| ignores(rule, &case.fault)) {
@@ -131,16 +137,47 @@ impl<'a> Court<'a> {
         faults
     }
 
+    fn live_symptoms(&self, place: &Place) -> Vec<Sighting> {
+        let Some(object) = place.object else {
+            return Vec::new();
+        };
+        let mut live = observe::status(object);
+        for sighting in &mut live {
+            if let Some(cause) = explained(&sighting.shape, &sighting.source, object, self.snapshot)
+            {
+                (sighting.shape, sighting.message) = (cause.shape, cause.message);
+            }
+        }
+        live
+    }
+
+    /// The same occurrence as it is understood now. A runtime may label an exit as an OOM kill late.
+    fn renamed(
+        &self,
+        told: &Shape,
+        source: &Source,
+        place: &Place,
+        live: &[Sighting],
+    ) -> Option<Sighting> {
+        let is_relabelled = |live: &&Sighting| {
+            told.exit_code.is_some()
+                && live.source.id == source.id
+                && live.shape.reason != told.reason
+        };
+        let relabelled = live.iter().find(is_relabelled).cloned();
+        relabelled.or_else(|| explained(told, source, place.object?, self.snapshot))
+    }
+
     fn watch_of(&self, place: &Place) -> Option<&'a SREWatch> {
         let namespace = home_of(&place.subject);
         let home = namespace.and_then(|name| self.snapshot.get(&Snapshot::namespace(name)));
-        let objects = [place.top, place.top.map(Seen::pod_template), place.object];
+        let of_template = place
+            .workload()
+            .and_then(|w| w.template.metadata.as_ref()?.labels.as_ref());
         let none = Labels::new();
-        let mut labels: Vec<_> = objects
-            .into_iter()
-            .flatten()
-            .map(|object| &object.metadata.labels)
-            .collect();
+        let objects = place.top.into_iter().chain(place.object);
+        let mut labels: Vec<_> = objects.map(|object| &object.metadata.labels).collect();
+        labels.extend(of_template);
         if labels.is_empty() {
             labels.push(&none);
         }
@@ -192,11 +229,11 @@ impl<'a> Court<'a> {
 }
 
 impl<'a> Case<'a> {
-    fn new(fault: Fault, policy: &'a DetectionPolicySpec, top: Option<&'a Seen>) -> Self {
+    fn new(fault: Fault, policy: &'a DetectionPolicySpec, workload: Option<&'a Workload>) -> Self {
         Self {
             fault,
             policy,
-            top,
+            workload,
             stated_severity: None,
             bar: None,
             failing: BTreeSet::new(),
@@ -313,9 +350,10 @@ impl<'a> Case<'a> {
         } else {
             (lasted < min_seconds).then_some(Reservation::TooBrief)
         };
-        let failing = self.failing.len().try_into().unwrap_or(u32::MAX);
+        let failing = self.failing.len().try_into().unwrap_or(i32::MAX);
         let stated = threshold.and_then(|t| t.severity).or(self.stated_severity);
-        fault.severity = stated.unwrap_or_else(|| severity::of(&fault, self.top, failing, lasted));
+        fault.severity =
+            stated.unwrap_or_else(|| severity::of(&fault, self.workload, failing, lasted));
         fault
     }
 }

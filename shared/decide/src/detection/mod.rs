@@ -7,12 +7,14 @@
 pub mod alert;
 mod classify;
 pub mod episode;
+mod explain;
 mod fault;
 pub mod judge;
 mod marks;
 pub mod mask;
 pub mod observe;
 mod pod;
+mod probe;
 pub mod replay;
 pub mod seen;
 mod severity;
@@ -21,5 +23,7 @@ mod snapshot;
 mod tests;
 mod weigh;
 
+pub use episode::class_now;
+pub use explain::LIMIT_TOO_LOW;
 pub use fault::{Fault, Reservation};
 pub use snapshot::{Snapshot, guess_workload, is_readable};

@@ -7,9 +7,14 @@ use stanch_api::{About, ObjectRef, Origin, Shape, Signal, Source, names};
 use stanch_redact::{Redacted, SecretKind};
 
 use super::{
+    explain::LIMIT_TOO_LOW,
     mask::mask,
     pod,
-    seen::{Condition, Involved, Seen, SeenEvent},
+    seen::{Condition, Seen, SeenEvent},
+};
+use crate::workload::{
+    Kind,
+    autoscaler::{AT_CEILING, Scaling},
 };
 
 const MAX_TEXT_BYTES: usize = 1024;
@@ -24,7 +29,6 @@ pub(super) const FLUX_WAITING: [&str; 5] = [
     "Suspended",
 ];
 pub(super) const NODE_LOST: &str = "NodeNotReady";
-pub(super) const AT_CEILING: &str = "TooManyReplicas";
 
 /// One symptom in one place.
 #[derive(Clone, Debug)]
@@ -173,11 +177,8 @@ fn ceiling(autoscaler: &Seen) -> Option<Report<'_>> {
     let max = autoscaler.spec.max_replicas?;
     // One with equal bounds is pinned on purpose, and one below its bound has just had it raised.
     let pinned = autoscaler.spec.min_replicas == Some(max);
-    let has_room = autoscaler
-        .status
-        .current_replicas
-        .is_some_and(|current| current < max);
-    (limited.reason == AT_CEILING && !pinned && !has_room).then(|| Report {
+    let has_room = autoscaler.status.current_replicas < max;
+    (autoscaler.scaling() == Scaling::AtCeiling && !pinned && !has_room).then(|| Report {
         message: format!("the autoscaler wants more than its maximum of {max} replicas"),
         occurrence: format!("{max} {:?}", limited.last_transition_time),
         ..Report::of(limited, "horizontal-pod-autoscaler")
@@ -280,11 +281,8 @@ fn argo(application: &Seen) -> Option<Report<'_>> {
             .filter(|resource| match &resource.health {
                 Some(health) => health.status == "Degraded",
                 None => {
-                    !says_which
-                        && matches!(
-                            resource.kind.as_str(),
-                            "Deployment" | "StatefulSet" | "DaemonSet"
-                        )
+                    let kind = Kind::named(&resource.kind);
+                    !says_which && kind.is_some_and(Kind::rolls_out)
                 }
             });
         let names: Vec<_> = degraded
@@ -336,30 +334,26 @@ pub fn event(event: &SeenEvent, about: impl FnOnce(ObjectRef) -> Arc<About>) -> 
         &event.reason
     });
     secrets.extend(in_reason);
-    // These two lead to a pull request, so only status may give them.
+    // These lead to a pull request, so only status may give them.
     let reason = match reason.as_str() {
-        claimed @ (pod::OOM_KILLED | AT_CEILING) => Redacted::new(format!("Reported{claimed}")),
+        claimed @ (pod::OOM_KILLED | AT_CEILING | LIMIT_TOO_LOW) => {
+            Redacted::new(format!("Reported{claimed}"))
+        }
         _ => reason,
     };
     let symptom = mask(
         &message[..message.floor_char_boundary(4 * MAX_TEXT_BYTES)],
         &object.name,
     );
-    let series = event.series.clone().unwrap_or_default();
-    let first = event
-        .first_timestamp
-        .or(event.event_time)
-        .or(event.metadata.creation_timestamp);
-    let last = first
-        .max(event.last_timestamp)
-        .max(series.last_observed_time);
-    let count = event.count.unwrap_or(1).max(series.count).max(1);
+    let (first, last) = event.span();
+    let in_series = event.series.as_ref().map_or(0, |series| series.count);
+    let count = event.count.unwrap_or(1).max(in_series).max(1);
     Some(Sighting {
         shape: Shape {
             origin: Origin::Event,
             reason: reason.truncated(128),
             reporter: Redacted::new(reporter).truncated(253),
-            container: container_of(&event.involved_object, &message),
+            container: container_of(event, &message),
             exit_code: None,
             symptom: Redacted::new(symptom).truncated(MAX_TEXT_BYTES),
         },
@@ -369,8 +363,8 @@ pub fn event(event: &SeenEvent, about: impl FnOnce(ObjectRef) -> Arc<About>) -> 
             id: event_id(event),
             about: about(object),
             count: count.try_into().unwrap_or(u32::MAX),
-            first: first.map_or(0, Timestamp::as_second),
-            last: last.map_or(0, Timestamp::as_second),
+            first,
+            last,
         },
         standing: false,
     })
@@ -381,6 +375,10 @@ pub fn event_id(event: &SeenEvent) -> u64 {
     match &event.metadata.uid {
         // A pod is evicted once, and its status tells of the same eviction.
         _ if event.reason == "Evicted" && !pod.is_empty() => source_id(&[pod, "", pod::EVICTION]),
+        // A kubelet that starts reports the kernel's old kills again, each with its process ID.
+        _ if event.reason == "SystemOOM" => {
+            source_id(&[&event.involved_object.name, &event.message])
+        }
         Some(uid) => source_id(&[uid]),
         None => source_id(&[
             &event.metadata.name,
@@ -420,8 +418,7 @@ fn involved(event: &SeenEvent) -> Option<ObjectRef> {
     object.into_valid()
 }
 
-fn container_of(object: &Involved, message: &str) -> Option<String> {
-    let in_path = object.field_path.split(['{', '}']).nth(1);
+fn container_of(event: &SeenEvent, message: &str) -> Option<String> {
     let in_message = || {
         message
             .split_once("restarting failed container ")?
@@ -429,6 +426,6 @@ fn container_of(object: &Involved, message: &str) -> Option<String> {
             .split(' ')
             .next()
     };
-    let name = in_path.or_else(in_message)?;
-    (object.kind == "Pod" && names::is_dns_label(name)).then(|| name.to_owned())
+    let name = event.container().or_else(in_message)?;
+    (event.involved_object.kind == "Pod" && names::is_dns_label(name)).then(|| name.to_owned())
 }

@@ -4,13 +4,14 @@ use super::{
     observe::Report,
     seen::{ContainerStatus, Seen, Spell},
 };
+use crate::workload::{OomKill, SIGKILL};
 
 pub const EVICTION: &str = "evicted";
 pub const OOM_KILLED: &str = "OOMKilled";
 pub const CRASHING: &str = "CrashLoopBackOff";
 pub const CANNOT_PULL: &str = "ImagePullBackOff";
-pub const SIGKILL: i32 = 137;
-pub const SIGTERM: i32 = 143;
+pub const HOOK_FAILED: &str = "PostStartHookError";
+pub const UNCONFIRMED_KILL: &str = "an OOM kill is not confirmed";
 const KUBELET: &str = "kubelet";
 
 pub fn reports(pod: &Seen) -> Vec<Report<'_>> {
@@ -67,9 +68,13 @@ pub fn is_backing_off(container: &ContainerStatus) -> bool {
     waiting.is_some_and(|wait| {
         matches!(
             wait.reason.as_str(),
-            CRASHING | "RunContainerError" | "PostStartHookError"
+            CRASHING | "RunContainerError" | HOOK_FAILED
         )
     })
+}
+
+pub fn failed_hook(container: &str) -> String {
+    format!("the postStart hook of container {container} fails")
 }
 
 fn death<'a>(
@@ -78,25 +83,30 @@ fn death<'a>(
     end: &Spell,
     down: bool,
 ) -> Option<Report<'a>> {
-    let (name, code) = (&container.name, end.exit_code);
-    // The runtime also says OOMKilled of a container that stopped in good order after losing a child.
-    let (reason, exit_code, symptom) = if end.reason == OOM_KILLED && code != 0 && code != SIGTERM {
-        (
-            OOM_KILLED,
-            None,
-            format!("container {name} ran out of memory and was killed"),
-        )
-    } else if pod.spec.restart_policy == "Never" && pod.owner().is_some()
+    let (name, exit, code) = (&container.name, end.exit(), end.exit_code);
+    let waiting = container.state.waiting.as_ref();
+    // Its owner replaces it, and fails if that does not help. A container's own rules may restart it.
+    let is_final = pod.spec.restart_policy == "Never"
+        && pod.owner().is_some()
+        && (pod.is_finished() || container.restart_count == 0);
+    let (reason, exit_code, symptom) = if let Some(kill) = exit.oom_kill() {
+        let how = match kill {
+            OomKill::MainProcess | OomKill::Child { .. } => "and was killed",
+            OomKill::Runtime => "before it could start",
+        };
+        let symptom = format!("container {name} ran out of memory {how}");
+        (OOM_KILLED, None, symptom)
+    } else if is_final
         || (code == 0 && !is_backing_off(container))
-// A sidecar is killed when its Job is done.
-|| pod.status.phase == "Succeeded"
-        // The node restarted under it.
-        || matches!(end.reason.as_str(), "Unknown" | "ContainerStatusUnknown")
+        // A sidecar is killed when its Job is done.
+        || pod.status.phase == "Succeeded"
+        || exit.is_unobserved()
     {
         return None;
+    } else if waiting.is_some_and(|wait| wait.reason == HOOK_FAILED) {
+        (HOOK_FAILED, None, failed_hook(name))
     } else if code == SIGKILL {
-        let symptom =
-            format!("container {name} was killed with exit code 137; an OOM kill is not confirmed");
+        let symptom = format!("container {name} was killed with exit code 137; {UNCONFIRMED_KILL}");
         (CRASHING, Some(code), symptom)
     } else {
         (
@@ -146,6 +156,9 @@ fn held_back<'a>(pod: &'a Seen, container: &'a ContainerStatus) -> Option<Report
             (CANNOT_PULL, Some(format!("cannot pull image {image}")))
         }
         reason @ ("CreateContainerConfigError" | "CreateContainerError") => (reason, None),
+        HOOK_FAILED if container.last_state.terminated.is_none() => {
+            (HOOK_FAILED, Some(failed_hook(name)))
+        }
         _ if is_backing_off(container) && container.last_state.terminated.is_none() => {
             (CRASHING, Some(format!("container {name} keeps failing")))
         }

@@ -81,6 +81,9 @@ impl Dump {
         for object in self.objects {
             snapshot.insert(object);
         }
+        for event in self.events {
+            snapshot.insert_kill(event);
+        }
         (
             sightings
                 .into_iter()
@@ -119,7 +122,7 @@ impl Dump {
 }
 
 /// The faults, under an SREWatch that selects everything.
-pub(super) fn faults(
+pub fn faults(
     signals: &[Signal],
     snapshot: &Snapshot,
     policy: DetectionPolicySpec,

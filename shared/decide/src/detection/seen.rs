@@ -1,9 +1,11 @@
 //! The few fields of Kubernetes objects that detection reads. Decoding skips all the others.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use stanch_api::{Labels, ObjectRef};
+use stanch_quantity::Bytes;
+
+use crate::workload::{Exit, Kind, Workload, autoscaler::Scaling};
 
 /// An object of any kind that detection knows. Each kind fills its own fields.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -15,6 +17,9 @@ pub struct Seen {
     pub metadata: Metadata,
     pub spec: Spec,
     pub status: Status,
+    /// Filled in by [`Seen::decode`] alone: the forwarder has no use for a template.
+    #[serde(skip)]
+    pub workload: Option<Box<Workload>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -23,7 +28,6 @@ pub struct Metadata {
     pub name: String,
     pub namespace: Option<String>,
     pub uid: Option<String>,
-    pub generation: Option<i64>,
     pub labels: Labels,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
@@ -47,15 +51,10 @@ pub struct Spec {
     pub init_containers: Vec<Container>,
     pub restart_policy: String,
     pub node_name: String,
-    pub replicas: Option<u32>,
-    pub selector: Option<LabelSelector>,
-    #[serde(alias = "jobTemplate")]
-    pub template: Option<Box<Seen>>,
+    pub resources: Resources,
     pub min_replicas: Option<u32>,
     pub max_replicas: Option<u32>,
     pub suspend: bool,
-    pub paused: bool,
-    pub update_strategy: Strategy,
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
 }
@@ -67,29 +66,40 @@ pub struct Taint {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Strategy {
-    pub r#type: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
     pub image: String,
     pub resources: Resources,
+    /// Where it is given, it overrides the pod's.
+    pub restart_policy: String,
+    pub liveness_probe: Option<IgnoredAny>,
+    pub startup_probe: Option<IgnoredAny>,
+    pub lifecycle: Lifecycle,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lifecycle {
+    pub post_start: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Resources {
-    pub limits: Limits,
+    limits: Limits,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Limits {
-    pub memory: Option<String>,
+struct Limits {
+    memory: Option<String>,
+}
+
+impl Resources {
+    pub fn memory_limit(&self) -> Option<Bytes> {
+        self.limits.memory.as_ref()?.parse().ok()
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -102,13 +112,7 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
-    #[serde(alias = "currentNumberScheduled")]
-    pub replicas: Option<u32>,
-    #[serde(alias = "numberReady")]
-    pub ready_replicas: u32,
-    pub desired_number_scheduled: Option<u32>,
-    pub update_revision: Option<String>,
-    pub current_replicas: Option<u32>,
+    pub current_replicas: u32,
     /// Argo CD's.
     pub health: Report,
     pub sync: Report,
@@ -193,7 +197,52 @@ pub struct Spell {
     pub finished_at: Option<Timestamp>,
 }
 
+impl Spell {
+    pub fn exit(&self) -> Exit<'_> {
+        Exit {
+            reason: &self.reason,
+            code: self.exit_code,
+            message: &self.message,
+            started: self.started_at,
+            finished: self.finished_at,
+        }
+    }
+}
+
+impl ContainerStatus {
+    /// The run that ended in this second, while the status still shows it.
+    pub fn exit_at(&self, second: i64) -> Option<Exit<'_>> {
+        let ends = self
+            .state
+            .terminated
+            .iter()
+            .chain(&self.last_state.terminated);
+        ends.map(|end| end.exit())
+            .find(|exit| exit.finished.is_some_and(|at| at.as_second() == second))
+    }
+
+    /// How many of its runs have ended.
+    pub fn deaths(&self) -> u32 {
+        let is_between_runs = self.state.terminated.is_some() || super::pod::is_backing_off(self);
+        self.restart_count.saturating_add(is_between_runs.into())
+    }
+}
+
 impl Seen {
+    /// Decodes an object's JSON, with its view as a workload if it is one.
+    pub fn decode(api_version: &str, kind: &str, json: &str) -> serde_json::Result<Self> {
+        let mut seen = Self {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            ..serde_json::from_str(json)?
+        };
+        if Kind::of(api_version, kind).is_some() {
+            let object = serde_json::from_str(json)?;
+            seen.workload = Workload::of(seen.reference(), &object).map(Box::new);
+        }
+        Ok(seen)
+    }
+
     pub fn reference(&self) -> ObjectRef {
         ObjectRef {
             api_version: self.api_version.clone(),
@@ -233,16 +282,17 @@ impl Seen {
             .chain(&status.container_statuses)
     }
 
-    /// The pod itself, or a workload's template for its pods.
-    pub fn pod_template(&self) -> &Self {
-        self.spec
-            .template
-            .as_deref()
-            .map_or(self, Self::pod_template)
+    pub fn container_status(&self, name: &str) -> Option<&ContainerStatus> {
+        self.container_statuses().find(|status| status.name == name)
+    }
+
+    /// What an HPA's conditions say.
+    pub fn scaling(&self) -> Scaling {
+        Scaling::of(|r#type, status| Some(self.condition(r#type, status)?.reason.as_str()))
     }
 
     pub fn container(&self, name: &str) -> Option<&Container> {
-        let spec = &self.pod_template().spec;
+        let spec = &self.spec;
         let mut containers = spec.containers.iter().chain(&spec.init_containers);
         containers.find(|container| container.name == name)
     }
@@ -290,6 +340,23 @@ pub struct SeenEvent {
     pub reporting_component: String,
     #[serde(alias = "deprecatedSource")]
     pub source: EventSource,
+}
+
+impl SeenEvent {
+    /// Its first and its latest occurrence, in Unix seconds; 0 if it gives none.
+    pub fn span(&self) -> (i64, i64) {
+        let first = self.first_timestamp.or(self.event_time);
+        let first = first.or(self.metadata.creation_timestamp);
+        let in_series = self.series.as_ref().and_then(|s| s.last_observed_time);
+        let last = first.max(self.last_timestamp).max(in_series);
+        let second = |time: Option<Timestamp>| time.map_or(0, Timestamp::as_second);
+        (second(first), second(last))
+    }
+
+    /// The container that it is about.
+    pub fn container(&self) -> Option<&str> {
+        self.involved_object.field_path.split(['{', '}']).nth(1)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -2,18 +2,19 @@
 
 use stanch_api::{Severity, SignalClass};
 
-use super::{
-    Fault,
-    classify::is_passing_pull_failure,
-    observe::{AT_CEILING, NODE_LOST},
-    seen::Seen,
-};
+use super::{Fault, classify::is_passing_pull_failure, observe::NODE_LOST};
+use crate::workload::{Outage, Workload, autoscaler::AT_CEILING};
 
 /// Faults that autoscalers and retries usually clear are Low until they have lasted this long.
 const SETTLING_SECONDS: i64 = 120;
 
 /// `failing` is the number of pods that show the fault now.
-pub fn of(fault: &Fault, top: Option<&Seen>, failing: u32, lasted_seconds: i64) -> Severity {
+pub fn of(
+    fault: &Fault,
+    workload: Option<&Workload>,
+    failing: i32,
+    lasted_seconds: i64,
+) -> Severity {
     use SignalClass as C;
     let (kind, reason) = (fault.spec.subject.kind.as_str(), fault.spec.reason.as_str());
     let may_pass = match fault.class {
@@ -36,25 +37,10 @@ pub fn of(fault: &Fault, top: Option<&Seen>, failing: u32, lasted_seconds: i64) 
             Severity::Low
         }
         C::Job | C::Autoscaler | C::Delivery | C::Alert => Severity::Medium,
-        _ => top.map_or(Severity::Medium, |top| by_outage(top, failing)),
-    }
-}
-
-fn by_outage(workload: &Seen, failing: u32) -> Severity {
-    let status = &workload.status;
-    let wanted = workload
-        .spec
-        .replicas
-        .or(status.desired_number_scheduled)
-        .unwrap_or(0);
-    // The workload's own count lags behind its pods.
-    let ready = status
-        .ready_replicas
-        .min(status.replicas.unwrap_or(wanted).saturating_sub(failing));
-    match wanted.saturating_sub(ready) {
-        0 => Severity::Medium,
-        down if down == wanted && wanted > 1 => Severity::Critical,
-        down if down >= wanted.div_ceil(2) => Severity::High,
-        _ => Severity::Medium,
+        _ => match workload.map(|workload| workload.outage(failing)) {
+            Some(Outage::Total) => Severity::Critical,
+            Some(Outage::Half) => Severity::High,
+            Some(Outage::UnderHalf | Outage::None) | None => Severity::Medium,
+        },
     }
 }

@@ -4,19 +4,19 @@ use std::collections::{BTreeSet, HashMap};
 
 use stanch_api::{About, ObjectRef, Signal};
 
-use super::{mask::is_random_suffix, seen::Seen};
+use super::{
+    explain::may_be_kubelets_kill,
+    mask::is_random_suffix,
+    seen::{Seen, SeenEvent},
+};
+use crate::workload::{Kind, Memory, Updates, Workload};
 
-/// The kinds that `detect` may read. An Event can name any other, even a Secret, which is never read.
-const READABLE: [(&str, &str); 15] = [
+/// The kinds that `detect` may read besides workloads. An Event can name any other, even a Secret,
+/// which is never read.
+const READABLE: [(&str, &str); 9] = [
     ("Pod", "v1"),
     ("Node", "v1"),
     ("Namespace", "v1"),
-    ("ReplicaSet", "apps/v1"),
-    ("Deployment", "apps/v1"),
-    ("StatefulSet", "apps/v1"),
-    ("DaemonSet", "apps/v1"),
-    ("Job", "batch/v1"),
-    ("CronJob", "batch/v1"),
     ("HorizontalPodAutoscaler", "autoscaling/v2"),
     ("ScaledObject", "keda.sh/v1alpha1"),
     ("Kustomization", "kustomize.toolkit.fluxcd.io/v1"),
@@ -27,13 +27,14 @@ const READABLE: [(&str, &str); 15] = [
 
 pub fn api_version_of(kind: &str) -> Option<&'static str> {
     let known = READABLE.iter().find(|(known, _)| *known == kind);
-    known.map(|&(_, api_version)| api_version)
+    let of_workload = || Some(Kind::named(kind)?.api_version);
+    known
+        .map(|&(_, api_version)| api_version)
+        .or_else(of_workload)
 }
 
 pub fn is_readable(api_version: &str, kind: &str) -> bool {
-    fn group(api_version: &str) -> Option<&str> {
-        api_version.rsplit_once('/').map(|(group, _)| group)
-    }
+    use stanch_kinds::group;
     api_version_of(kind).is_some_and(|ours| group(ours) == group(api_version))
 }
 
@@ -83,6 +84,8 @@ pub fn guess_workload(about: &About) -> String {
 pub struct Snapshot {
     /// `None` is an object that was asked for and does not exist.
     objects: HashMap<ObjectRef, Option<Seen>>,
+    /// The kubelets' Killing Events, by the pod's UID.
+    kills: HashMap<String, Vec<SeenEvent>>,
 }
 
 /// An object among its owners.
@@ -90,6 +93,8 @@ pub struct Place<'a> {
     pub object: Option<&'a Seen>,
     /// The object was asked for and does not exist.
     pub is_gone: bool,
+    /// The subject does not exist, or is being deleted.
+    pub is_abandoned: bool,
     /// Its ReplicaSet or Job, where that is not the top.
     pub parent: Option<&'a Seen>,
     pub top: Option<&'a Seen>,
@@ -106,6 +111,39 @@ impl Snapshot {
     /// Records that an address which [`Self::wanted`] gave has no object.
     pub fn insert_absent(&mut self, address: ObjectRef) {
         self.objects.entry(address).or_default();
+    }
+
+    /// Keeps an Event if it says why a container was stopped.
+    pub fn insert_kill(&mut self, event: SeenEvent) {
+        if event.reason == "Killing" && !event.message.starts_with("Stopping container") {
+            let pod = event.involved_object.uid.clone();
+            self.kills.entry(pod).or_default().push(event);
+        }
+    }
+
+    pub(super) fn kills_of(&self, pod: &Seen) -> &[SeenEvent] {
+        let kills = pod
+            .metadata
+            .uid
+            .as_ref()
+            .and_then(|uid| self.kills.get(uid));
+        kills.map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// The namespaces whose Killing Events may explain these signals, once their pods are read.
+    pub fn wanted_kills(&self, signals: &[Signal]) -> BTreeSet<String> {
+        let sources = signals.iter().flat_map(|signal| &signal.sources);
+        let objects: BTreeSet<&ObjectRef> = sources.map(|source| &source.about.object).collect();
+        let was_stopped = |pod: &&Seen| {
+            let live = super::observe::status(pod);
+            let told = signals.iter().map(|signal| &signal.shape);
+            let mut shapes = told.chain(live.iter().map(|sighting| &sighting.shape));
+            shapes.any(|shape| may_be_kubelets_kill(shape, pod))
+        };
+        let pods = objects.into_iter().filter_map(|object| self.get(object));
+        pods.filter(was_stopped)
+            .filter_map(|pod| pod.metadata.namespace.clone())
+            .collect()
     }
 
     pub fn get(&self, object: &ObjectRef) -> Option<&Seen> {
@@ -147,10 +185,8 @@ impl Snapshot {
         let mut chain = vec![about.object.clone()];
         while let Some(link) = chain.last()
             && chain.len() < 4
-            && matches!(
-                link.kind.as_str(),
-                "Pod" | "ReplicaSet" | "Job" | "HorizontalPodAutoscaler"
-            )
+            && (matches!(link.kind.as_str(), "Pod" | "HorizontalPodAutoscaler")
+                || Kind::named(&link.kind).is_some_and(|kind| kind.is_intermediate))
         {
             let told = about.owner.as_deref().filter(|_| chain.len() == 1).cloned();
             let owner = match self.get(link) {
@@ -183,6 +219,8 @@ impl Snapshot {
         Place {
             object: self.get(&about.object),
             is_gone: self.lacks(&about.object),
+            is_abandoned: self.lacks(named)
+                || top.is_some_and(|top| top.metadata.deletion_timestamp.is_some()),
             parent: chain
                 .get(1)
                 .filter(|_| chain.len() > 2)
@@ -195,37 +233,55 @@ impl Snapshot {
     }
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    /// The subject, if it is a workload.
+    pub fn workload(&self) -> Option<&'a Workload> {
+        self.top?.workload.as_deref()
+    }
+
+    /// The workload that made the pod itself.
+    pub fn maker(&self) -> Option<&'a Workload> {
+        self.parent.or(self.top)?.workload.as_deref()
+    }
+
     /// Whether the pod comes from a template that the workload has left behind, in which this
     /// container had another image or memory limit. Templates are compared where there are two,
     /// because admission may have changed the pod.
     pub fn is_retired(&self, container: &str) -> bool {
-        let Some(top) = self.top else { return false };
-        let revision = |label: &str| self.object.and_then(|pod| pod.metadata.labels.get(label));
-        let outdated = match top.kind.as_str() {
-            "StatefulSet" => revision("controller-revision-hash").is_some_and(|own| {
-                top.status
-                    .update_revision
-                    .as_ref()
-                    .is_some_and(|current| current != own)
-            }),
-            "DaemonSet" => revision("pod-template-generation")
-                .is_some_and(|own| own.parse().ok() != top.metadata.generation),
-            _ => false,
+        let Some(workload) = self.workload() else {
+            return false;
         };
-        let made_from = self.parent.or(self.object.filter(|_| outdated));
-        let Some((old, new)) = made_from
-            .and_then(|old| old.container(container))
-            .zip(top.container(container))
-        else {
-            // The container was removed, or admission added it.
-            return self
-                .parent
-                .is_some_and(|old| old.container(container).is_some())
-                && top.spec.template.is_some();
+        let settings = |workload: &'a Workload| {
+            let (spec, own) = (workload.spec()?, workload.container(container)?);
+            let limits = (Memory::of_container(own).limit, Memory::of_pod(spec).limit);
+            Some((own.image.as_deref().unwrap_or_default(), limits))
+        };
+        let of_pod = |pod: &'a Seen| {
+            let own = pod.container(container)?;
+            let limits = (
+                own.resources.memory_limit(),
+                pod.spec.resources.memory_limit(),
+            );
+            Some((own.image.as_str(), limits))
+        };
+        let old = match self.parent {
+            Some(parent) => parent.workload.as_deref().and_then(settings),
+            None => self
+                .object
+                .filter(|pod| workload.has_replaced(&pod.metadata.labels))
+                .and_then(of_pod),
         };
         // Where old pods stay until a person acts, their faults are real unless the limit has moved.
-        let lingers = top.spec.paused || top.spec.update_strategy.r#type == "OnDelete";
-        old.resources != new.resources || (old.image != new.image && !lingers)
+        let lingers = match workload.updates {
+            Updates::Rolling { .. } => false,
+            Updates::InOrder => self.object.is_some_and(Seen::is_unwell),
+            Updates::Lazily => workload.kind.rolls_out(),
+        };
+        match (old, settings(workload)) {
+            (Some(old), Some(new)) => old.1 != new.1 || (old.0 != new.0 && !lingers),
+            // The container was removed, unless admission added it.
+            (Some(_), None) => self.parent.is_some() && workload.spec().is_some(),
+            (None, _) => false,
+        }
     }
 }

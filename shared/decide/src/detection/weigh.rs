@@ -7,14 +7,18 @@ use super::{
     Reservation,
     classify::{class_of, is_noise, is_routine},
     observe::Sighting,
-    pod::{SIGKILL, is_backing_off},
+    pod::is_backing_off,
     seen::{ContainerStatus, Seen},
     snapshot::Place,
 };
+use crate::workload::{DEFAULT_RETRIES, OomKill, SIGKILL, autoscaler::Scaling};
 
 /// How long a pod may wait for a node, a volume or its network before that is a symptom.
-const PATIENCE_SECONDS: i64 = 30;
-const ROUTINE_COUNT: u64 = 10;
+pub(super) const PATIENCE_SECONDS: i64 = 30;
+const DRAIN_SECONDS: i64 = 120;
+pub(super) const ROUTINE_COUNT: u64 = 10;
+/// A Job's container that has failed this often is a fault, however many retries are left.
+const MAX_QUIET_RETRIES: u32 = 10;
 
 /// What a believable symptom needs before it opens an incident, unless the policy says otherwise.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,7 +38,7 @@ pub struct Scales<'a> {
     pub now: Timestamp,
 }
 
-type Weighed = Result<Weight, Reservation>;
+pub(super) type Weighed = Result<Weight, Reservation>;
 
 impl<'a> Scales<'a> {
     /// The symptom in live status of which an Event of this class is only a consequence.
@@ -42,7 +46,8 @@ impl<'a> Scales<'a> {
         use SignalClass as C;
         let causes: &[C] = match class {
             _ if event.origin != Origin::Event => &[],
-            C::CrashLoop | C::Probe => &[C::Memory, C::CrashLoop],
+            C::CrashLoop => &[C::Memory, C::CrashLoop, C::Probe],
+            C::Probe => &[C::Memory, C::CrashLoop],
             C::ContainerConfig => &[C::ContainerConfig, C::Memory, C::CrashLoop],
             C::Other if event.reason.ends_with(super::pod::OOM_KILLED) => &[C::Memory],
             C::ImagePull | C::Eviction | C::Job => std::slice::from_ref(&class),
@@ -73,6 +78,12 @@ impl<'a> Scales<'a> {
         {
             return Err(Reservation::RetiredTemplate);
         }
+        if class == SignalClass::Eviction && self.place.is_abandoned {
+            return Err(Reservation::Gone);
+        }
+        if class == SignalClass::CrashLoop && self.has_retries_left(shape) {
+            return Err(Reservation::Retrying);
+        }
         match shape.origin {
             Origin::Alert => Ok(Weight {
                 standing: true,
@@ -99,7 +110,7 @@ impl<'a> Scales<'a> {
         }
     }
 
-    fn is_old(&self, source: &Source) -> bool {
+    pub(super) fn is_old(&self, source: &Source) -> bool {
         source.last > 0
             && self.observed_at.as_second() - source.last > self.policy.lookback.0.as_secs()
     }
@@ -110,7 +121,10 @@ impl<'a> Scales<'a> {
             .live
             .iter()
             .any(|live| live.standing && live.source.id == source.id);
-        let happened = matches!(class, C::Memory | C::CrashLoop | C::Eviction | C::Job);
+        let happened = matches!(
+            class,
+            C::Memory | C::CrashLoop | C::Probe | C::Eviction | C::Job
+        );
         if !standing && !happened {
             return Err(Reservation::Recovered);
         }
@@ -129,21 +143,57 @@ impl<'a> Scales<'a> {
             {
                 Err(Reservation::Gone)
             }
-            (C::CrashLoop, None) => Err(Reservation::Gone),
-            (C::CrashLoop, Some(pod))
-                if shape.exit_code != Some(SIGKILL) && !self.is_looping(pod, shape) =>
-            {
-                Ok(Weight {
-                    min_count: ROUTINE_COUNT,
-                    ..weight
-                })
-            }
+            (C::CrashLoop | C::Probe, None) => Err(Reservation::Gone),
+            (C::CrashLoop, Some(pod)) => self.crash(pod, shape, source, weight),
             (C::Scheduling, _) => Ok(Weight {
-                min_seconds: PATIENCE_SECONDS,
+                min_seconds: patience(shape),
                 ..weight
             }),
             _ => Ok(weight),
         }
+    }
+
+    fn crash(&self, pod: &Seen, shape: &Shape, source: &Source, weight: Weight) -> Weighed {
+        let Some(status) = containers(pod, shape).next() else {
+            return Ok(Weight {
+                min_count: ROUTINE_COUNT,
+                ..weight
+            });
+        };
+        if stopped_with_sandbox(pod, status, source.last) {
+            return Err(Reservation::SandboxStopped);
+        }
+        let has_just_ended = status.state.terminated.is_some();
+        let spec = pod.container(&status.name);
+        // Until the restart, the runtime may yet label a SIGKILL as an OOM kill.
+        if self.is_looping(pod, shape) || (shape.exit_code == Some(SIGKILL) && !has_just_ended) {
+            Ok(weight)
+        } else if has_just_ended && spec.is_some_and(|spec| spec.restart_policy == "Never") {
+            // It stays down, unless one of its restart rules soon says otherwise.
+            Ok(Weight {
+                min_seconds: PATIENCE_SECONDS,
+                ..weight
+            })
+        } else {
+            Ok(Weight {
+                min_count: ROUTINE_COUNT,
+                ..weight
+            })
+        }
+    }
+
+    /// The last back-off is not waited out: the Job fails as that run starts, and its log goes.
+    fn has_retries_left(&self, shape: &Shape) -> bool {
+        let retries = self.place.maker().and_then(|job| job.retries);
+        let Some((pod, retries)) = self.place.object.zip(retries) else {
+            return false;
+        };
+        // Restarts by a container's own rules do not count against the Job's limit.
+        let allowed = match pod.spec.restart_policy.as_str() {
+            "OnFailure" => retries.min(MAX_QUIET_RETRIES),
+            _ => DEFAULT_RETRIES,
+        };
+        containers(pod, shape).all(|container| container.deaths() < allowed)
     }
 
     /// One exit, after which the container ran on, is not a loop.
@@ -154,8 +204,7 @@ impl<'a> Scales<'a> {
             .start_time
             .map_or(0, |start| self.observed_at.as_second() - start.as_second());
         containers(pod, shape).any(|container| {
-            let deaths = i64::from(container.restart_count)
-                + i64::from(container.state.terminated.is_some());
+            let deaths = i64::from(container.deaths());
             is_backing_off(container) || (deaths >= 3 && age / deaths <= SLOWEST_LOOP_SECONDS)
         }) || pod.status.phase == "Failed"
     }
@@ -178,7 +227,9 @@ impl<'a> Scales<'a> {
         }
         let contradicted = match class {
             C::Scheduling => !pod.spec.node_name.is_empty(),
-            C::Volume | C::Node => is_past_setup(pod),
+            C::Volume | C::Node | C::Memory => is_past_setup(pod),
+            // Its status will show that kill, as a Memory fault.
+            C::ContainerConfig if OomKill::is_told_in(&shape.symptom) => true,
             // Its status would show the failure, and would then be taken as the cause.
             _ => containers(pod, shape).any(|container| container.state.waiting.is_none()),
         };
@@ -188,67 +239,8 @@ impl<'a> Scales<'a> {
         Ok(Weight {
             standing: true,
             min_count: 1,
-            min_seconds: PATIENCE_SECONDS,
+            min_seconds: patience(shape),
         })
-    }
-
-    fn probe(&self, pod: &Seen, shape: &Shape, source: &Source) -> Weighed {
-        let container = containers(pod, shape).min_by_key(|container| container.ready);
-        let running_since =
-            container.and_then(|container| container.state.running.as_ref()?.started_at);
-        let since = running_since
-            .or(pod.status.start_time)
-            .or(pod.metadata.creation_timestamp);
-        let started_by = since.map_or(0, |since| {
-            since.as_second() + self.policy.startup_grace.0.as_secs()
-        });
-        let restarted = container.is_some_and(|container| container.restart_count > 0);
-        // A probe that has had the container killed is past excusing.
-        let has_killed = restarted
-            && !shape.symptom.starts_with("Readiness")
-            && !self.is_old(source)
-            && container
-                .and_then(|c| c.last_state.terminated.as_ref()?.finished_at)
-                .is_some_and(|end| (end.as_second() - source.last).abs() < 120);
-        if has_killed {
-            return Ok(Weight {
-                min_count: 3,
-                ..Weight::default()
-            });
-        }
-        let ready = container.map_or(!pod.is_unwell(), |container| container.ready);
-        let starting = container.is_some_and(|container| {
-            container.started == Some(false) && container.state.running.is_some()
-        });
-        if starting
-            || started_by
-                > if ready {
-                    source.last
-                } else {
-                    self.now.as_second()
-                }
-        {
-            return Err(Reservation::Starting);
-        }
-        if !ready {
-            return Ok(Weight {
-                standing: true,
-                min_count: 1,
-                min_seconds: PATIENCE_SECONDS,
-            });
-        }
-        // Ready pods miss the odd probe. One a minute, while it goes on, is flapping.
-        let often = source.last - source.first <= 60 * i64::from(source.count);
-        let first_after_start = source.first > started_by || source.last - started_by > 300;
-        if often
-            && first_after_start
-            && u64::from(source.count) >= ROUTINE_COUNT
-            && !self.is_old(source)
-        {
-            Ok(Weight::default())
-        } else {
-            Err(Reservation::Recovered)
-        }
     }
 
     fn other_event(&self, class: SignalClass) -> Weighed {
@@ -261,10 +253,8 @@ impl<'a> Scales<'a> {
                 Ok(Weight::default())
             };
         };
-        let has_all_pods = object
-            .spec
-            .replicas
-            .is_some_and(|wanted| object.status.replicas.is_some_and(|made| made >= wanted));
+        let replicas = object.workload.as_ref().map(|workload| workload.replicas);
+        let has_all_pods = replicas.is_some_and(|r| r.desired > 0 && r.existing >= r.desired);
         let recovered = match class {
             C::Delivery => {
                 object.condition("Ready", "True").is_some()
@@ -272,10 +262,9 @@ impl<'a> Scales<'a> {
             }
             C::Quota | C::Rollout => has_all_pods || object.condition("Complete", "True").is_some(),
             C::Job => object.condition("Failed", "True").is_none(),
-            C::Autoscaler => object
-                .condition("ScalingActive", "True")
-                .or(object.condition("Ready", "True"))
-                .is_some(),
+            C::Autoscaler => {
+                object.scaling() != Scaling::Inactive || object.condition("Ready", "True").is_some()
+            }
             _ => false,
         };
         if recovered {
@@ -286,8 +275,20 @@ impl<'a> Scales<'a> {
     }
 }
 
+/// A pod that a drain has displaced waits for the node to return, or for another to take its place.
+fn patience(shape: &Shape) -> i64 {
+    if shape.symptom.contains("were unschedulable") {
+        DRAIN_SECONDS
+    } else {
+        PATIENCE_SECONDS
+    }
+}
+
 /// The status of the symptom's container, or of every container if it names none.
-fn containers<'a>(pod: &'a Seen, shape: &'a Shape) -> impl Iterator<Item = &'a ContainerStatus> {
+pub(super) fn containers<'a>(
+    pod: &'a Seen,
+    shape: &'a Shape,
+) -> impl Iterator<Item = &'a ContainerStatus> {
     let all = shape
         .container
         .is_none()
@@ -296,6 +297,20 @@ fn containers<'a>(pod: &'a Seen, shape: &'a Shape) -> impl Iterator<Item = &'a C
         .container_statuses()
         .filter(|status| Some(&status.name) == shape.container.as_ref());
     named.chain(all.into_iter().flatten())
+}
+
+/// Whether a run ended because the pod's whole sandbox did, as when its node shuts down. The kubelet
+/// then reports the sandbox gone, and later the time of a new one.
+fn stopped_with_sandbox(pod: &Seen, container: &ContainerStatus, ended: i64) -> bool {
+    let sandbox = |status| pod.condition("PodReadyToStartContainers", status);
+    let made = sandbox("True").and_then(|ready| ready.last_transition_time);
+    let was_made_again = container.restart_count > 0
+        && ended > 0
+        && made.is_some_and(|made| made.as_second() > ended);
+    // A sandbox that keeps being made again is a fault, and ends in a back-off.
+    !pod.is_finished()
+        && !is_backing_off(container)
+        && (sandbox("False").is_some() || was_made_again)
 }
 
 /// Whether the pod's volumes and network were set up, which it can be while it is still Pending.

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::{Value, json};
 
 use super::{items, text};
-use crate::workload::{Revision, Workload, last_healthy};
+use crate::workload::Workload;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Change {
@@ -21,9 +21,8 @@ pub struct Change {
 }
 
 impl Change {
-    /// `revisions` are in rising order.
-    pub fn since_last_healthy(workload: &Workload, revisions: &[Revision]) -> Option<Self> {
-        let (current, healthy) = last_healthy(workload, revisions)?;
+    pub fn since_last_healthy(workload: &Workload) -> Option<Self> {
+        let (current, healthy) = workload.last_healthy()?;
         Some(Self {
             since_revision: healthy.number,
             was_healthy: healthy.has_ready_pod(workload) && !current.has_ready_pod(workload),

@@ -21,6 +21,8 @@ use serde_json::Value;
 use stanch_api::{IncidentSpec, SignalClass};
 use stanch_redact::Redacted;
 
+use crate::workload::Workload;
+
 pub use change::Change;
 pub use describe::{describe_container, describe_pod};
 pub use log::Log;
@@ -35,8 +37,8 @@ pub struct Facts {
     /// The newest symptom, with the particulars that the spec's leaves out.
     pub latest_message: Option<Redacted>,
     pub subject: Option<Value>,
-    /// The pod template as it now stands.
-    pub template: Option<PodSpec>,
+    /// The subject, or what it scales, with its revisions and one ready pod of each.
+    pub workload: Option<Workload>,
     /// A few of the subject's pods, those that show the fault first.
     pub pods: Vec<Pod>,
     pub pod_count: usize,
@@ -69,7 +71,7 @@ impl Facts {
             first_seen: None,
             latest_message: None,
             subject: None,
-            template: None,
+            workload: None,
             pods: Vec::new(),
             pod_count: 0,
             ready_count: 0,
@@ -101,7 +103,7 @@ impl Facts {
     /// That pod's spec or, where there is no pod, the template.
     pub fn spec(&self) -> Option<&PodSpec> {
         let of_pod = self.pod().and_then(|pod| pod.spec.as_ref());
-        of_pod.or(self.template.as_ref())
+        of_pod.or_else(|| self.workload.as_ref()?.spec())
     }
 
     /// The container that has the fault: the incident's, else the worst off in the first pod.
@@ -115,7 +117,7 @@ impl Facts {
     }
 
     pub fn container_status(&self) -> Option<&core::ContainerStatus> {
-        pod::status_of(self.pod()?, self.container_name()?)
+        crate::workload::status_of(self.pod()?, self.container_name()?)
     }
 
     /// The node that the subject is, or that the first pod is on.

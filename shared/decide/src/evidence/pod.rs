@@ -1,31 +1,15 @@
 //! Which pod and container show a fault, and what they refer to.
 
-use k8s_openapi::api::core::v1::{
-    ContainerStateTerminated, ContainerStateWaiting, ContainerStatus, Pod, PodCondition, PodSpec,
-};
+use k8s_openapi::api::core::v1::{ContainerStateWaiting, ContainerStatus, Pod, PodSpec};
 use stanch_api::{IncidentSpec, SignalClass};
 
 use crate::workload::{
-    container_statuses, containers, is_ready, pod_phase, unschedulable, waiting_reason,
+    container_statuses, containers, is_awaiting_sandbox, is_ready, last_exit, pod_condition,
+    pod_phase, unschedulable, waiting_reason, was_oom_killed,
 };
-
-pub fn status_of<'a>(pod: &'a Pod, container: &str) -> Option<&'a ContainerStatus> {
-    container_statuses(pod).find(|status| status.name == container)
-}
 
 pub fn waiting(status: &ContainerStatus) -> Option<&ContainerStateWaiting> {
     status.state.as_ref()?.waiting.as_ref()
-}
-
-/// How the container last ended, whether or not it has been started again.
-pub fn last_exit(status: &ContainerStatus) -> Option<&ContainerStateTerminated> {
-    let mut runs = status.state.iter().chain(&status.last_state);
-    runs.find_map(|state| state.terminated.as_ref())
-}
-
-pub fn condition<'a>(pod: &'a Pod, r#type: &str) -> Option<&'a PodCondition> {
-    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
-    conditions.find(|condition| condition.type_ == r#type)
 }
 
 pub fn is_pull_failure(reason: &str) -> bool {
@@ -36,12 +20,12 @@ pub fn is_pull_failure(reason: &str) -> bool {
 pub fn was_evicted(pod: &Pod) -> bool {
     let reason = pod.status.as_ref().and_then(|s| s.reason.as_deref());
     matches!(reason, Some("Evicted" | "Preempting"))
-        || condition(pod, "DisruptionTarget").is_some_and(|target| target.status == "True")
+        || pod_condition(pod, "DisruptionTarget").is_some_and(|target| target.status == "True")
 }
 
 /// How badly off a container is. One that only waits its turn behind an init container is not.
 fn trouble(status: &ContainerStatus) -> u8 {
-    let failed = last_exit(status).is_some_and(|exit| exit.exit_code != 0);
+    let failed = last_exit(status).is_some_and(|exit| exit.code != 0);
     match waiting_reason(status) {
         Some("PodInitializing" | "ContainerCreating") => 0,
         None => 2 * u8::from(!status.ready) + u8::from(failed),
@@ -64,9 +48,8 @@ pub fn rank(pod: &Pod, incident: &IncidentSpec) -> impl Ord + use<> {
         container_statuses(pod).filter(is_named).any(test)
     };
     let shows_it = match incident.signal_class {
-        Some(C::Memory) => {
-            any(&|s| last_exit(s).is_some_and(|e| e.reason.as_deref() == Some("OOMKilled")))
-        }
+        Some(C::Memory) if incident.container.is_none() => is_awaiting_sandbox(pod),
+        Some(C::Memory) => any(&was_oom_killed),
         Some(C::CrashLoop) => any(&|s| last_exit(s).is_some()),
         Some(C::ImagePull) => any(&|s| waiting_reason(s).is_some_and(is_pull_failure)),
         Some(C::ContainerConfig) => {

@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::core::v1::{Container, LimitRange, Node, PodSpec, ResourceQuota};
 use kube::ResourceExt;
+use stanch_api::SetContainerMemoryLimit;
 use stanch_quantity::Bytes;
 
-use crate::workload::{Workload, bytes_of, memory_limit, memory_request, requests_its_limit};
+use crate::workload::{Memory, Updates, Workload, bytes_of, lasting_containers};
 
 #[derive(Clone, Debug, Default)]
 pub struct Capacity {
@@ -37,6 +38,8 @@ pub enum Misfit {
         "the pod would request {request}, and no node that it may run on has more than {largest}"
     )]
     NoNode { request: Bytes, largest: Bytes },
+    #[error("its containers would request {containers}, and the pod's own resources allow {pod}")]
+    PodResources { containers: Bytes, pod: Bytes },
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,65 +49,112 @@ struct Size {
 }
 
 impl Size {
-    fn of(container: &Container) -> Self {
-        let limit = memory_limit(container).map_or(0, |bytes| bytes.0);
+    fn of(memory: Memory) -> Self {
+        let limit = memory.limit.map_or(0, |bytes| bytes.0);
         // Kubernetes sets a request that is left out to the limit.
         Self {
             limit,
-            request: memory_request(container).map_or(limit, |bytes| bytes.0),
+            request: memory.request.map_or(limit, |bytes| bytes.0),
         }
     }
 
-    /// A pod takes its containers and sidecars together, or its largest init container if that is more.
-    fn of_pod(spec: &PodSpec, size: impl Fn(&Container) -> Self) -> Self {
-        let init = spec.init_containers.iter().flatten();
-        let (sidecars, init): (Vec<_>, Vec<_>) =
-            init.partition(|c| c.restart_policy.as_deref() == Some("Always"));
+    /// The containers and sidecars together, or the largest init container if that is more.
+    fn of_containers(spec: &PodSpec, memory: impl Fn(&Container) -> Memory) -> Self {
         let total = |part: fn(Self) -> u64| {
-            let running = spec
-                .containers
-                .iter()
-                .chain(sidecars.iter().copied())
-                .map(|c| part(size(c)))
+            let of = |container| part(Self::of(memory(container)));
+            let running = lasting_containers(spec)
+                .map(of)
                 .fold(0, u64::saturating_add);
-            init.iter().map(|c| part(size(c))).fold(running, u64::max)
+            spec.init_containers
+                .iter()
+                .flatten()
+                .map(of)
+                .fold(running, u64::max)
         };
         Self {
             limit: total(|size| size.limit),
             request: total(|size| size.request),
         }
     }
+
+    /// A pod's own figures replace its containers'. Its request defaults to theirs, or else to its limit.
+    fn within(self, pod: Memory) -> Self {
+        let by_default = Some(self.request).filter(|&request| request > 0);
+        Self {
+            limit: pod.limit.map_or(self.limit, |bytes| bytes.0),
+            request: (pod.request.map(|bytes| bytes.0).or(by_default))
+                .unwrap_or(Self::of(pod).request),
+        }
+    }
+}
+
+/// The size of the named container, of all containers, and of the pod, with the change made.
+fn sizes_with(spec: &PodSpec, change: &SetContainerMemoryLimit) -> (Size, Size, Memory) {
+    let changed = |now: Memory| Memory {
+        limit: Some(change.desired.bytes()),
+        request: change
+            .desired_request
+            .as_ref()
+            .map(stanch_api::Quantity::bytes)
+            .or(now.request),
+    };
+    let of_container = |container: &Container| match Memory::of_container(container) {
+        now if container.name == change.container && !change.is_of_pod() => changed(now),
+        now => now,
+    };
+    let mut pod = Memory::of_pod(spec);
+    if change.is_of_pod() {
+        pod = changed(pod);
+    } else if let Some(limit) = &change.desired_pod_limit {
+        pod.limit = Some(limit.bytes());
+    }
+    let own = crate::workload::container(Some(spec), &change.container).map(of_container);
+    (
+        Size::of(own.unwrap_or_default()),
+        Size::of_containers(spec, of_container),
+        pod,
+    )
 }
 
 impl Capacity {
-    /// Whether the container's request rises with its limit.
-    pub fn request_follows(container: &Container) -> bool {
-        memory_request(container).is_none() || requests_its_limit(container)
+    /// Whether the change makes, or has made, the pods ask the scheduler for more or for less.
+    pub fn moves_request(spec: &PodSpec, change: &SetContainerMemoryLimit) -> bool {
+        let request = |change: &SetContainerMemoryLimit| {
+            let (_, containers, pod) = sizes_with(spec, change);
+            containers.within(pod).request
+        };
+        request(change) != request(&change.inverse())
     }
 
-    pub fn check(&self, workload: &Workload, name: &str, desired: Bytes) -> Result<(), Misfit> {
-        let (Some(spec), Some(container)) = (&workload.template.spec, workload.container(name))
-        else {
+    /// Whether raising any of the pod's limits could raise its request, so that nodes matter.
+    pub fn may_move_request(spec: &PodSpec, container: Option<&str>) -> bool {
+        let own = container.and_then(|name| crate::workload::container(Some(spec), name));
+        spec.resources.is_some()
+            || own.is_none_or(|own| Memory::of_container(own).request_follows_limit())
+    }
+
+    pub fn check(
+        &self,
+        workload: &Workload,
+        change: &SetContainerMemoryLimit,
+    ) -> Result<(), Misfit> {
+        let Some(spec) = workload.spec() else {
             return Ok(());
         };
-        let request = if Self::request_follows(container) {
-            desired.0
-        } else {
-            Size::of(container).request
-        };
-        let raised = Size {
-            limit: desired.0,
-            request,
-        };
-        let before = Size::of_pod(spec, Size::of);
-        let after = Size::of_pod(spec, |other| {
-            if other.name == name {
-                raised
-            } else {
-                Size::of(other)
-            }
-        });
-        self.check_limit_ranges(raised, after)?;
+        let before = Size::of_containers(spec, Memory::of_container).within(Memory::of_pod(spec));
+        let (own, containers, pod) = sizes_with(spec, change);
+        if let Some(pod) = pod
+            .request
+            .or(pod.limit)
+            .filter(|pod| containers.request > pod.0)
+        {
+            return Err(Misfit::PodResources {
+                containers: Bytes(containers.request),
+                pod,
+            });
+        }
+        let after = containers.within(pod);
+        self.check_limit_ranges(own, after)?;
         self.check_quotas(workload, before, after)?;
         if after.request > before.request {
             self.check_nodes(spec, Bytes(after.request))
@@ -147,13 +197,14 @@ impl Capacity {
 
     fn check_quotas(&self, workload: &Workload, before: Size, after: Size) -> Result<(), Misfit> {
         let replicas = u64::try_from(workload.replicas.desired).unwrap_or_default();
+        let needs_surge = workload.updates == Updates::Rolling { needs_surge: true };
         let needed = |before: u64, after: u64| match after.saturating_sub(before) {
             0 => 0,
             // Between its runs, a CronJob uses none of the quota.
-            _ if workload.is_cron_job() => after.saturating_mul(replicas),
+            _ if workload.is_scheduled() => after.saturating_mul(replicas),
             more => more
                 .saturating_mul(replicas)
-                .saturating_add(if workload.needs_surge { before } else { 0 }),
+                .saturating_add(if needs_surge { before } else { 0 }),
         };
         let (limits, requests) = (
             needed(before.limit, after.limit),

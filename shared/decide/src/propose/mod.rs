@@ -4,6 +4,8 @@ mod capacity;
 mod memory;
 mod replicas;
 pub mod rollback;
+#[cfg(test)]
+mod tests;
 
 pub use capacity::Capacity;
 use jiff::{SignedDuration, Timestamp};
@@ -18,6 +20,7 @@ use stanch_api::{
 use stanch_quantity::Bytes;
 use stanch_redact::Redacted;
 
+use crate::detection::class_now;
 use crate::remediation::{
     Target,
     bounds::{Bounds, Unit, same_change},
@@ -43,7 +46,7 @@ pub enum Choice {
 impl Choice {
     /// The action in question for an incident, if any is.
     pub fn action(&self, incident: &Incident) -> Option<ActionType> {
-        let by_rule = match incident.spec.signal_class? {
+        let by_rule = match class_now(incident)? {
             SignalClass::Memory => ActionType::SetContainerMemoryLimit,
             SignalClass::CrashLoop | SignalClass::ImagePull => ActionType::RollbackImage,
             SignalClass::Autoscaler if incident.spec.subject.kind == "ScaledObject" => {
@@ -70,6 +73,16 @@ pub struct Remedy {
     pub evidence: Vec<String>,
     pub next_step: String,
     pub request: Option<RemediationRequestSpec>,
+    /// Whether the next occurrence may lead to another conclusion.
+    pub awaits_evidence: bool,
+}
+
+/// Why the cluster does not show what an action is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoRemedy {
+    DoesNotApply,
+    /// All else fits, but the pods have yet to fail clearly enough.
+    NotYet,
 }
 
 /// Everything that a rule may look at.
@@ -93,6 +106,7 @@ struct Diagnosis {
     cause: String,
     evidence: Vec<String>,
     fix: Result<Fix, Escalation>,
+    awaits_evidence: bool,
 }
 
 struct Fix {
@@ -105,19 +119,24 @@ struct Fix {
 type Escalation = String;
 
 impl Situation<'_> {
-    /// Gives `None` where the cluster does not show what the action is for.
-    pub fn remedy(&self) -> Option<Remedy> {
-        let action = self.choice.action(self.incident)?;
+    pub fn remedy(&self) -> Result<Remedy, NoRemedy> {
+        let action = self
+            .choice
+            .action(self.incident)
+            .ok_or(NoRemedy::DoesNotApply)?;
         let policy = self.policy_for(action);
         let allowed = policy.and_then(|policy| policy.spec.action(action));
         let Diagnosis {
             cause,
             evidence,
             fix,
+            awaits_evidence,
         } = match action {
-            ActionType::SetContainerMemoryLimit => memory::diagnose(self, allowed),
+            ActionType::SetContainerMemoryLimit => {
+                memory::diagnose(self, allowed).ok_or(NoRemedy::DoesNotApply)
+            }
             ActionType::AdjustKedaMaxReplicas | ActionType::AdjustHpaMaxReplicas => {
-                replicas::diagnose(self, action, allowed)
+                replicas::diagnose(self, action, allowed).ok_or(NoRemedy::DoesNotApply)
             }
             ActionType::RollbackImage => rollback::diagnose(self, allowed),
         }?;
@@ -126,25 +145,19 @@ impl Situation<'_> {
             let policy = policy.ok_or_else(|| self.without_policy(&fix.action))?;
             Ok(self.request(fix, policy, &evidence))
         });
-        Some(match request {
-            Ok(request) => {
-                let next_step = format!(
-                    "Follow the pull request that changes the {}.",
-                    request.action
-                );
-                Remedy {
-                    cause,
-                    evidence,
-                    next_step,
-                    request: Some(request),
-                }
-            }
-            Err(next_step) => Remedy {
-                cause,
-                evidence,
-                next_step,
-                request: None,
-            },
+        let next_step = match &request {
+            Ok(request) => format!(
+                "Follow the pull request that changes the {}.",
+                request.action
+            ),
+            Err(next_step) => next_step.clone(),
+        };
+        Ok(Remedy {
+            cause,
+            evidence,
+            next_step,
+            request: request.ok(),
+            awaits_evidence,
         })
     }
 
@@ -308,7 +321,8 @@ impl Situation<'_> {
     /// The policy's timeout, plus what delivery and a rollout take by design.
     fn timeout(&self) -> Duration {
         let workload = self.target.workload.as_ref();
-        let waits_for_others = workload.is_some_and(|workload| workload.rolls_out_lazily)
+        let waits_for_others = workload
+            .is_some_and(|workload| workload.updates == crate::workload::Updates::Lazily)
             && self.target.autoscaler.is_none();
         let rollout =
             ROLLOUT_TIME_PER_REPLICA * workload.map_or(0, |workload| workload.replicas.desired);

@@ -35,6 +35,7 @@ pub(super) fn diagnose(
         ),
         evidence,
         fix: raise(situation, autoscaler, allowed),
+        awaits_evidence: false,
     })
 }
 
@@ -72,14 +73,15 @@ fn raise(
             .to_owned(),
     ];
     Ok(if autoscaler.is_keda() {
-        let mut checks = vec![VerificationCheck::QueueBacklogDecreasing];
-        checks.extend(
-            situation
-                .target
-                .workload
-                .as_ref()
-                .map(|_| VerificationCheck::WorkloadHealthy),
+        let (by_backlog, has_workload) = (
+            autoscaler.follows_backlog(),
+            situation.target.workload.is_some(),
         );
+        let checks = [
+            by_backlog.then_some(VerificationCheck::QueueBacklogDecreasing),
+            (has_workload || !by_backlog).then_some(VerificationCheck::WorkloadHealthy),
+        ];
+        let checks = checks.into_iter().flatten().collect();
         Fix {
             action: Action::AdjustKedaMaxReplicas(change),
             rationale,

@@ -7,10 +7,10 @@ use stanch_api::{
     Action, DEFAULT_MAX_ROLLOUT_AGE, Duration, Managed, PolicyAction, RollbackImage, SignalClass,
 };
 
-use super::{Diagnosis, Fix, Situation};
+use super::{Diagnosis, Fix, NoRemedy, Situation};
 use crate::{
     remediation::Target,
-    workload::{self, Revision, last_healthy},
+    workload::{self, Revision},
 };
 
 /// Trouble that starts later than this after a finished rollout probably has another cause.
@@ -49,17 +49,21 @@ fn failure(status: &ContainerStatus, now: Timestamp) -> Option<String> {
     {
         return Some(format!("its image cannot be pulled ({reason})"));
     }
-    let mut ends = [&status.state, &status.last_state].into_iter().flatten();
-    let end = ends.find_map(|state| state.terminated.as_ref())?;
+    let end = workload::last_exit(status)?;
     let ended_just_now = end
-        .finished_at
-        .as_ref()
-        .is_some_and(|at| now.duration_since(at.0) < CRASH_CYCLE);
+        .finished
+        .is_some_and(|at| now.duration_since(at) < CRASH_CYCLE);
     // An OOM kill is the memory rule's to answer.
     let is_crashing = status.restart_count > 0
         && (!status.ready || ended_just_now)
-        && workload::oom_killed_at(status).is_none();
-    is_crashing.then(|| format!("it keeps exiting with code {}", end.exit_code))
+        && !workload::was_oom_killed(status);
+    is_crashing.then(|| format!("it keeps exiting with code {}", end.code))
+}
+
+/// The kubelet may have forgotten how the last run ended, but it still counts the restart.
+fn has_just_restarted(status: &ContainerStatus, now: Timestamp) -> bool {
+    let since = workload::running_since(status);
+    status.restart_count > 0 && since.is_some_and(|since| now.duration_since(since) < CRASH_CYCLE)
 }
 
 /// The pod spec with another image in one container. Labels and annotations are not compared, as
@@ -103,21 +107,26 @@ pub fn rollback_for<'a>(
         .workload
         .as_ref()
         .ok_or(NoRollback::NoEarlierRevision)?;
-    let (current, healthy) =
-        last_healthy(workload, &target.revisions).ok_or(NoRollback::NoEarlierRevision)?;
+    let (current, healthy) = workload
+        .last_healthy()
+        .ok_or(NoRollback::NoEarlierRevision)?;
     let failure_in = |pod: &Pod| {
-        let status = workload::container_statuses(pod).find(|status| status.name == container)?;
+        let status = workload::status_of(pod, container)?;
         Some(format!("pod {}: {}", pod.name_any(), failure(status, now)?))
     };
     let one_works = |revision: &Revision| {
         let mut pods = revision.pods(workload);
-        pods.any(|pod| workload::is_ready(pod) && failure_in(pod).is_none())
+        pods.any(|pod| {
+            let status = workload::status_of(pod, container);
+            workload::is_ready(pod)
+                && failure_in(pod).is_none()
+                && !status.is_some_and(|status| has_just_restarted(status, now))
+        })
     };
     let symptom_of = |revision: &Revision| {
         let symptom = revision.pods(workload).find_map(failure_in);
         symptom.filter(|_| !one_works(revision))
     };
-    let symptom = symptom_of(current).ok_or(NoRollback::NotFailing)?;
     if symptom_of(healthy).is_some() {
         return Err(NoRollback::EarlierFailsToo);
     }
@@ -137,6 +146,8 @@ pub fn rollback_for<'a>(
     if now.duration_since(current.created) > max_age.0 {
         return Err(NoRollback::TooOld(max_age));
     }
+    // Last, as it is the one refusal that the next crash may lift.
+    let symptom = symptom_of(current).ok_or(NoRollback::NotFailing)?;
     Ok(Rollback {
         action: RollbackImage {
             container: container.to_owned(),
@@ -180,26 +191,40 @@ fn was_healthy_until_the_rollout(situation: &Situation, rollback: &Rollback) -> 
     !troubled_before && began.duration_since(until) <= BLAME_WINDOW
 }
 
-pub(super) fn diagnose(situation: &Situation, allowed: Option<&PolicyAction>) -> Option<Diagnosis> {
-    let container = situation.incident.spec.container.as_deref()?;
+pub(super) fn diagnose(
+    situation: &Situation,
+    allowed: Option<&PolicyAction>,
+) -> Result<Diagnosis, NoRemedy> {
+    let (container, workload) = (
+        &situation.incident.spec.container,
+        &situation.target.workload,
+    );
+    let (container, workload) = container
+        .as_ref()
+        .zip(workload.as_ref())
+        .ok_or(NoRemedy::DoesNotApply)?;
     let bounds = allowed.and_then(|allowed| allowed.rollback_image.as_ref());
     let max_age = bounds.map_or(DEFAULT_MAX_ROLLOUT_AGE, |bounds| bounds.max_rollout_age);
-    let rollback = rollback_for(situation.target, container, max_age, situation.now).ok()?;
+    let rollback =
+        rollback_for(situation.target, container, max_age, situation.now).map_err(|refusal| {
+            match refusal {
+                NoRollback::NotFailing => NoRemedy::NotYet,
+                _ => NoRemedy::DoesNotApply,
+            }
+        })?;
     let (new, old) = (rollback.current.number, rollback.healthy.number);
-    let basis = if rollback
-        .healthy
-        .has_ready_pod(situation.target.workload.as_ref()?)
-    {
+    let basis = if rollback.healthy.has_ready_pod(workload) {
         format!("revision {old} still has ready pods")
     } else if was_healthy_until_the_rollout(situation, &rollback) {
         format!("revision {old} ran until this rollout with no incident in its pods")
     } else {
-        return None;
+        return Err(NoRemedy::DoesNotApply);
     };
     let RollbackImage {
         previous, desired, ..
     } = &rollback.action;
-    Some(Diagnosis {
+    Ok(Diagnosis {
+        awaits_evidence: false,
         cause: format!(
             "The rollout of the image {previous} fails in the container {container}. Only that image changed since the last healthy revision, which ran {desired}."
         ),

@@ -62,7 +62,14 @@ pub fn numbers(action: &Action) -> Option<(u64, u64)> {
 /// Whether two actions make the same change, however their quantities are spelled.
 pub fn same_change(a: &Action, b: &Action) -> bool {
     let same_values = numbers(a).map_or_else(|| a == b, |values| numbers(b) == Some(values));
-    a.r#type() == b.r#type() && a.container() == b.container() && same_values
+    let pod_limit = |action: &Action| match action {
+        Action::SetContainerMemoryLimit(m) => Some((m.is_of_pod(), m.pod_limits())),
+        _ => None,
+    };
+    // A pod has one limit, whichever of its containers was killed at it.
+    let same_place =
+        a.container() == b.container() || pod_limit(a).is_some_and(|(of_pod, _)| of_pod);
+    a.r#type() == b.r#type() && same_place && same_values && pod_limit(a) == pod_limit(b)
 }
 
 impl Bounds {

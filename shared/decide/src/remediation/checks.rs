@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, Pod};
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::ResourceExt;
 use stanch_api::{Action, RemediationRequestSpec, VerificationCheck as Check};
 
 use super::{Target, Why, reason};
-use crate::workload::{self, Autoscaler, Workload};
+use crate::workload::{
+    self, Autoscaler, Memory, Unhealthy, Updates, Workload, autoscaler::Scaling,
+};
 
 /// How a check does not hold, from the mildest to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,12 +52,24 @@ pub fn required(spec: &RemediationRequestSpec) -> BTreeSet<Check> {
         .collect()
 }
 
-fn has_desired_value(action: &Action, container: &Container) -> bool {
+fn has_desired_value(action: &Action, spec: &PodSpec) -> bool {
+    let container = action
+        .container()
+        .and_then(|name| workload::container(Some(spec), name));
+    let pod_limit = Memory::of_pod(spec).limit;
     match action {
-        Action::SetContainerMemoryLimit(memory) => {
-            workload::memory_limit(container) == Some(memory.desired.bytes())
+        Action::SetContainerMemoryLimit(memory) if memory.is_of_pod() => {
+            pod_limit == Some(memory.desired.bytes())
         }
-        Action::RollbackImage(rollback) => container.image.as_ref() == Some(&rollback.desired),
+        Action::SetContainerMemoryLimit(memory) => {
+            container.and_then(workload::memory_limit) == Some(memory.desired.bytes())
+                && memory
+                    .pod_limits()
+                    .is_none_or(|(_, desired)| pod_limit == Some(desired))
+        }
+        Action::RollbackImage(rollback) => {
+            container.is_some_and(|container| container.image.as_ref() == Some(&rollback.desired))
+        }
         Action::AdjustKedaMaxReplicas(_) | Action::AdjustHpaMaxReplicas(_) => false,
     }
 }
@@ -67,12 +81,8 @@ pub fn is_live(action: &Action, target: &Target) -> bool {
         return target.autoscaler.as_ref().map(Autoscaler::max_replicas)
             == Some(replicas.desired_value.into());
     }
-    let container = target
-        .workload
-        .as_ref()
-        .zip(action.container())
-        .and_then(|(workload, name)| workload.container(name));
-    container.is_some_and(|container| has_desired_value(action, container))
+    let spec = target.workload.as_ref().and_then(Workload::spec);
+    spec.is_some_and(|spec| has_desired_value(action, spec))
 }
 
 /// The pods that run with the change. What happens to a pod of a retired template proves nothing.
@@ -81,9 +91,8 @@ pub fn changed_pods<'a>(
     workload: &'a Workload,
 ) -> impl Iterator<Item = &'a Pod> {
     workload.pods.iter().filter(move |pod| match action {
-        Action::SetContainerMemoryLimit(memory) => {
-            workload::container(pod.spec.as_ref(), &memory.container)
-                .is_some_and(|c| has_desired_value(action, c))
+        Action::SetContainerMemoryLimit(_) => {
+            (pod.spec.as_ref()).is_some_and(|spec| has_desired_value(action, spec))
         }
         // An admission webhook may rewrite a pod's registry, so its image cannot be compared. The
         // rollout's own counts show that every pod is current.
@@ -114,7 +123,7 @@ impl Subject<'_> {
                 .is_healthy(workload)
                 .and_then(|()| self.uses_headroom()),
             // What it scales is a kind whose health Stanch cannot read.
-            (Check::WorkloadHealthy, None, Some(autoscaler)) if !autoscaler.is_keda() => {
+            (Check::WorkloadHealthy, None, Some(autoscaler)) if !autoscaler.follows_backlog() => {
                 self.uses_headroom()
             }
             (Check::NoNewOOMKills, Some(workload), _) => self.has_no_new_kills(workload),
@@ -141,43 +150,38 @@ impl Subject<'_> {
                 format!("The new pod {pod} cannot be scheduled: {why}"),
             );
         }
-        if workload.is_cron_job() {
-            let latest = pods
-                .iter()
-                .filter(|pod| workload::has_ended(pod))
-                .max_by_key(|pod| pod.creation_timestamp());
-            return match latest {
-                Some(pod) if workload::pod_phase(pod) == "Succeeded" => Ok(()),
-                Some(pod) => lapsed("JobFailed", format!("The pod {} failed.", pod.name_any())),
-                None => no_evidence(
+        let replicas = workload.replicas;
+        // A run that began before the change may have succeeded after it, so only its pods can tell.
+        let health = workload.health(&pods, Timestamp::MAX);
+        if workload.is_scheduled() {
+            return match health {
+                Ok(()) => Ok(()),
+                Err(Unhealthy::RunFailed(pod)) => {
+                    lapsed("JobFailed", format!("The pod {pod} failed."))
+                }
+                Err(_) => no_evidence(
                     "NotYetRun",
                     "The CronJob has not finished a run since the change.",
                 ),
             };
         }
-        let replicas = workload.replicas;
         if replicas.desired == 0 {
             no_evidence(
                 "ScaledToZero",
                 "The workload is scaled to zero, so nothing has run with the change.",
             )
         } else if pods.is_empty() || !replicas.is_current || replicas.updated == 0 {
-            let hint = match workload.reference.kind.as_str() {
-                "StatefulSet" => {
+            let hint = match workload.updates {
+                Updates::InOrder => {
                     " A StatefulSet does not replace a pod that is not ready: delete that pod."
                 }
-                _ => "",
+                Updates::Rolling { .. } | Updates::Lazily => "",
             };
             no_evidence(
                 "NotRolledOut",
                 format!("No pod runs with the change yet.{hint}"),
             )
-        } else if replicas.are_rolled_out()
-            && pods
-                .iter()
-                .filter(|pod| !workload::has_ended(pod))
-                .all(|pod| workload::is_ready(pod))
-        {
+        } else if replicas.are_updated() && health.is_ok() {
             Ok(())
         } else {
             let (updated, available, desired) =
@@ -189,15 +193,24 @@ impl Subject<'_> {
         }
     }
 
-    /// A raised HPA has helped once it has scaled past its old maximum, or no longer wants to.
+    /// A raised autoscaler has helped once it has scaled past its old maximum, or no longer wants to.
+    /// One that follows a backlog is judged by that instead.
     fn uses_headroom(&self) -> Outcome {
-        let (Action::AdjustHpaMaxReplicas(replicas), Some(hpa)) =
-            (self.action, &self.target.autoscaler)
+        let (
+            Action::AdjustHpaMaxReplicas(replicas) | Action::AdjustKedaMaxReplicas(replicas),
+            Some(hpa),
+        ) = (
+            self.action,
+            self.target
+                .autoscaler
+                .as_ref()
+                .filter(|hpa| !hpa.follows_backlog()),
+        )
         else {
             return Ok(());
         };
         let is_raise = replicas.desired_value > replicas.previous_value;
-        if !hpa.is_scaling() {
+        if hpa.scaling() == Scaling::Inactive {
             no_evidence(
                 "NotScaling",
                 "The HorizontalPodAutoscaler cannot read its metrics.",
@@ -220,10 +233,9 @@ impl Subject<'_> {
         let raised = matches!(self.action, Action::SetContainerMemoryLimit(_));
         for pod in changed_pods(self.action, workload) {
             for status in workload::container_statuses(pod) {
-                if workload::oom_killed_at(status)
-                    .is_some_and(|at| raised || at >= self.delivered_at)
-                {
-                    let again = raised && self.action.container() == Some(&status.name);
+                if workload::oom_kills(status).any(|(_, at)| raised || at >= self.delivered_at) {
+                    let again = matches!(self.action, Action::SetContainerMemoryLimit(memory)
+                        if memory.container == status.name);
                     let message = format!(
                         "The container {} of {} was OOM-killed after the change.",
                         status.name,

@@ -18,17 +18,16 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::workload::{Autoscaler, Revision, Workload};
+use crate::workload::{Autoscaler, Workload};
 
 /// A request's target as the cluster has it now.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub object: Value,
-    /// The target itself or, for an autoscaler, what it scales.
+    /// The target itself or, for an autoscaler, what it scales. Its revisions are sure to be read
+    /// only where an image rollback is in question.
     pub workload: Option<Workload>,
     pub autoscaler: Option<Autoscaler>,
-    /// In rising order. Read only where an image rollback is in question.
-    pub revisions: Vec<Revision>,
 }
 
 impl Target {
@@ -38,7 +37,6 @@ impl Target {
             object,
             workload: None,
             autoscaler: None,
-            revisions: Vec::new(),
         }
     }
 

@@ -195,6 +195,11 @@ pub fn permit(
         .zip(numbers(action))
         .ok_or(Denial::Action(action.r#type()))?;
     bounds.check(previous, desired)?;
+    if let Action::SetContainerMemoryLimit(memory) = action
+        && let Some((previous, desired)) = memory.pod_limits()
+    {
+        bounds.check(previous.0, desired.0)?;
+    }
     Ok(review::needed(
         request, policy, bounds, target, history, now,
     ))

@@ -14,7 +14,7 @@ use super::{
     bounds::{Bounds, numbers, same_change},
     phases::is_recent,
 };
-use crate::workload;
+use crate::workload::{self, Limit, Memory};
 
 /// How many changes to one target may merge in a week before a person has to look.
 const MAX_MERGES_PER_WEEK: usize = 3;
@@ -30,6 +30,8 @@ pub enum Review {
     Revert,
     #[error("an image rollback is always reviewed")]
     Rollback,
+    #[error("a change to a pod's own memory limit is always reviewed")]
+    PodLimit,
     #[error("only the value that a built-in rule computes may merge unreviewed")]
     NotTheRulesValue,
     #[error("the target does not show the symptom that would let it merge unreviewed")]
@@ -65,6 +67,10 @@ pub(super) fn needed(
             Review::PolicyRequires,
         ),
         (request.spec.approval_required, Review::Requested),
+        (
+            matches!(action, Action::SetContainerMemoryLimit(m) if m.is_of_pod() || m.pod_limits().is_some()),
+            Review::PodLimit,
+        ),
         (
             !is_rules_value || !keeps_request_in_step(action, target),
             Review::NotTheRulesValue,
@@ -115,13 +121,9 @@ fn shows_symptom(action: &Action, target: &Target) -> bool {
         .iter()
         .flat_map(|workload| &workload.pods)
         .any(|pod| {
-            let limit = workload::container(pod.spec.as_ref(), &memory.container)
-                .and_then(workload::memory_limit);
-            let mut statuses = workload::container_statuses(pod);
-            limit == Some(memory.previous.bytes())
-                && statuses.any(|status| {
-                    status.name == memory.container && workload::oom_killed_at(status).is_some()
-                })
+            let limit = (pod.spec.as_ref()).and_then(|spec| Limit::of(spec, &memory.container));
+            limit == Some(Limit::Container(memory.previous.bytes()))
+                && workload::status_of(pod, &memory.container).is_some_and(workload::was_oom_killed)
         })
 }
 
@@ -134,5 +136,8 @@ fn keeps_request_in_step(action: &Action, target: &Target) -> bool {
         .workload
         .as_ref()
         .and_then(|workload| workload.container(&memory.container));
-    container.is_some_and(workload::requests_its_limit) == memory.desired_request.is_some()
+    container
+        .map(Memory::of_container)
+        .is_some_and(Memory::requests_its_limit)
+        == memory.desired_request.is_some()
 }

@@ -256,7 +256,7 @@ fn is_worse(
     };
     // A limit alone plays no part in scheduling.
     let raised_request = matches!(&spec.action, Action::SetContainerMemoryLimit(memory)
-        if workload.container(&memory.container).is_some_and(Capacity::request_follows));
+        if workload.spec().is_some_and(|spec| Capacity::moves_request(spec, memory)));
     let mut statuses =
         checks::changed_pods(&spec.action, workload).flat_map(workload::container_statuses);
     let serves_less = seen

@@ -1,70 +1,50 @@
 //! Why a container keeps ending.
 
-use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus};
+use k8s_openapi::api::core::v1::ContainerStatus;
 
 use super::{
-    Diagnosis, container_subject, logs, probe,
+    Diagnosis, container_subject, logs, memory, probe,
     signs::{excerpt, first, in_events},
     startup,
 };
 use crate::{
-    evidence::{Facts, describe::describe_status, pod},
-    workload::{memory_limit, oom_killed_at},
+    evidence::{Facts, describe::describe_status},
+    workload::{Exit, last_exit, waiting_reason},
 };
 
 pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
-    if let Some(diagnosis) = startup::diagnose(facts) {
-        return Some(diagnosis);
+    let found = memory::killed(facts)
+        .or_else(|| failed_hook(facts))
+        .or_else(|| startup::diagnose(facts));
+    if found.is_some() {
+        return found;
     }
     let (pod, status) = facts.pod().zip(facts.container_status())?;
-    let exit = pod::last_exit(status)?;
-    let diagnosis = memory(facts)
-        .or_else(|| failed_hook(facts, exit))
-        .or_else(|| probe::killed_by(facts, exit))
-        .unwrap_or_else(|| ended_itself(facts, status, exit));
+    let exit = last_exit(status)?;
+    let diagnosis =
+        probe::killed_by(facts, exit).unwrap_or_else(|| ended_itself(facts, status, exit));
     Some(diagnosis.quoting([describe_status(pod, status)]))
 }
 
-/// An OOM incident whose pod has since been replaced.
-pub(super) fn past_kill(facts: &Facts) -> Diagnosis {
-    let who = container_subject(facts);
-    let cause = format!("{who} was OOM-killed, but none of the present pods shows a kill.");
-    let next_step =
-        "Nothing is proposed without live evidence. A further kill is investigated again.";
-    Diagnosis::sure("memory", cause, next_step).allowing_action(true)
-}
-
-/// For the kills that the rule which sizes limits has nothing to say about, as in a Job or a bare pod.
-pub(super) fn memory(facts: &Facts) -> Option<Diagnosis> {
-    let (pod, status) = facts.pod().zip(facts.container_status())?;
-    oom_killed_at(status).filter(|_| pod::last_exit(status).is_some_and(|e| e.exit_code == 137))?;
-    let who = container_subject(facts);
-    let (cause, next_step) = match facts.container().and_then(memory_limit) {
-        Some(limit) => (
-            format!("{who} was OOM-killed: it needs more than its memory limit of {limit}."),
-            "Raise the limit, or make it use less.",
-        ),
-        None => (
-            format!(
-                "{who} was OOM-killed with no memory limit set, so the node ran out of memory."
-            ),
-            "Set a memory request and limit that fit what it needs.",
-        ),
-    };
-    let diagnosis = Diagnosis::sure("memory", cause, next_step).allowing_action(true);
-    Some(diagnosis.quoting([describe_status(pod, status)]))
-}
-
-fn failed_hook(facts: &Facts, exit: &ContainerStateTerminated) -> Option<Diagnosis> {
+/// The Event only says that the hook failed. What it printed is in the status, until the back-off.
+fn failed_hook(facts: &Facts) -> Option<Diagnosis> {
     let hooks = facts.container()?.lifecycle.as_ref()?;
-    hooks.post_start.as_ref().filter(|_| exit.exit_code != 1)?;
+    hooks.post_start.as_ref()?;
+    let (pod, status) = facts.pod().zip(facts.container_status())?;
+    let who = container_subject(facts);
+    let diagnosis = Diagnosis::sure(
+        "post-start-hook",
+        format!("{who} is killed because its postStart hook fails."),
+        "Run the hook by hand in the image. It starts with the program, and cannot count on it being up.",
+    )
+    .quoting([describe_status(pod, status)]);
+    if waiting_reason(status) == Some("PostStartHookError") {
+        return Some(diagnosis);
+    }
+    // A hook also fails when the program has already died of an error of its own.
+    last_exit(status).filter(|exit| exit.code != 1 && exit.reason != "StartError")?;
     first(in_events(facts, &["FailedPostStartHook"]), |_| {
-        let who = container_subject(facts);
-        Some(Diagnosis::sure(
-            "post-start-hook",
-            format!("{who} is killed because its postStart hook fails."),
-            "Run the hook by hand in the image. It starts with the program, and cannot count on it being up.",
-        ))
+        Some(diagnosis.clone())
     })
 }
 
@@ -76,17 +56,13 @@ fn last_words<'a>(facts: &'a Facts, status: &'a ContainerStatus) -> Vec<&'a str>
         .or(facts.logs.first())
         .into_iter()
         .flat_map(|l| &l.lines);
-    let message = pod::last_exit(status).and_then(|exit| exit.message.as_deref());
+    let message = last_exit(status).map(|exit| exit.message);
     let lines = lines.map(AsRef::as_ref);
     lines.chain(message.unwrap_or_default().lines()).collect()
 }
 
-fn ended_itself(
-    facts: &Facts,
-    status: &ContainerStatus,
-    exit: &ContainerStateTerminated,
-) -> Diagnosis {
-    let (who, code) = (container_subject(facts), exit.exit_code);
+fn ended_itself(facts: &Facts, status: &ContainerStatus, exit: Exit) -> Diagnosis {
+    let (who, code) = (container_subject(facts), exit.code);
     let lines = last_words(facts, status);
     // A kill comes from outside, and a success has no error to explain it.
     let clue = logs::clue(&lines).filter(|_| ![0, 137, 143].contains(&code));
@@ -108,7 +84,8 @@ fn ended_itself(
             "killed",
             "was killed by SIGKILL (exit code 137). That may be an OOM kill, but the runtime did not confirm one.",
             "Look for an OOM kill in the node's kernel log, and compare its memory use with its limit.",
-        ),
+        )
+        .awaiting_evidence(),
         126 | 127 => sure(
             "command-not-found",
             &format!("exits with code {code}: its shell cannot find or cannot execute a command."),

@@ -22,6 +22,8 @@ pub struct Diagnosis {
     pub is_sure: bool,
     /// False where the cause is known to be one that no action in the catalog removes.
     pub allows_action: bool,
+    /// Whether the next occurrence may lead to another conclusion.
+    pub awaits_evidence: bool,
 }
 
 impl Diagnosis {
@@ -33,6 +35,7 @@ impl Diagnosis {
             next_step: next_step.into(),
             is_sure: true,
             allows_action: false,
+            awaits_evidence: false,
         }
     }
 
@@ -86,7 +89,10 @@ impl Diagnosis {
         let next_step = remedy.next_step.clone();
         if matches!(class, SignalClass::Memory | SignalClass::Autoscaler) {
             let rule = class.to_string().to_lowercase();
-            return Self::sure(&rule, &remedy.cause, next_step).quoting(&remedy.evidence);
+            return Self {
+                awaits_evidence: remedy.awaits_evidence,
+                ..Self::sure(&rule, &remedy.cause, next_step).quoting(&remedy.evidence)
+            };
         }
         // A rollback blames an image, but only this diagnosis says what goes wrong with it.
         let mut joined = self.resolved("bad-rollout", next_step);
@@ -98,6 +104,11 @@ impl Diagnosis {
 
     pub fn allowing_action(mut self, allowed: bool) -> Self {
         self.allows_action = allowed;
+        self
+    }
+
+    pub fn awaiting_evidence(mut self) -> Self {
+        self.awaits_evidence = true;
         self
     }
 

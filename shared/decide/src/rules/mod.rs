@@ -9,6 +9,7 @@ mod delivery;
 mod diagnosis;
 mod image;
 mod logs;
+mod memory;
 mod node;
 mod probe;
 mod rollout;
@@ -20,6 +21,7 @@ mod volume;
 use stanch_api::SignalClass;
 
 pub use diagnosis::Diagnosis;
+pub(crate) use memory::cause_of_kill;
 
 use crate::{
     evidence::{Facts, pod},
@@ -33,10 +35,11 @@ pub fn covers(class: SignalClass) -> bool {
 
 pub fn diagnose(facts: &Facts) -> Diagnosis {
     use SignalClass as Class;
+    if let Some(stuck) = rollout::outdated_pod(facts) {
+        return stuck;
+    }
     let diagnosis = match facts.class() {
-        Class::Memory => crash::memory(facts)
-            .or_else(|| startup::diagnose(facts))
-            .or_else(|| Some(crash::past_kill(facts))),
+        Class::Memory => Some(memory::diagnose(facts)),
         Class::CrashLoop => crash::diagnose(facts),
         Class::ContainerConfig => crash::diagnose(facts).or_else(|| of_the_pod(facts)),
         Class::ImagePull => image::diagnose(facts),
@@ -59,6 +62,8 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
     match diagnosis {
         Some(found) if found.evidence.is_empty() => found.quoting([facts.describe_incident()]),
         Some(found) => found,
+        // A restarted container may not show how it ended until it ends again.
+        None if facts.class() == Class::CrashLoop => Diagnosis::unknown(facts).awaiting_evidence(),
         None => Diagnosis::unknown(facts),
     }
 }
@@ -80,9 +85,9 @@ fn of_the_pod(facts: &Facts) -> Option<Diagnosis> {
         .is_some_and(|s| s.running.is_some());
     let diagnosis = match status.and_then(waiting_reason) {
         Some(reason) if pod::is_pull_failure(reason) => image::diagnose(facts),
-        Some("ContainerCreating" | "PodInitializing") => {
-            volume::diagnose(facts).or_else(|| node::sandbox(facts))
-        }
+        Some("ContainerCreating" | "PodInitializing") => memory::mistyped_unit(facts)
+            .or_else(|| volume::diagnose(facts))
+            .or_else(|| node::sandbox(facts)),
         _ if is_running => probe::readiness_gate(facts)
             .or_else(|| probe::diagnose(facts))
             .or_else(|| crash::diagnose(facts)),
@@ -107,5 +112,7 @@ fn container_subject(facts: &Facts) -> String {
     }
 }
 
+#[cfg(test)]
+mod kubelet_tests;
 #[cfg(test)]
 mod tests;

@@ -82,7 +82,11 @@ pub(super) fn eviction(facts: &Facts) -> Option<Diagnosis> {
     let evicted = facts.pod().filter(|pod| pod::was_evicted(pod));
     let live = evicted.and_then(|pod| {
         let own = pod.status.as_ref()?.message.as_deref();
-        let text = own.or_else(|| pod::condition(pod, "DisruptionTarget")?.message.as_deref())?;
+        let text = own.or_else(|| {
+            crate::workload::pod_condition(pod, "DisruptionTarget")?
+                .message
+                .as_deref()
+        })?;
         let line = describe_phase(pod);
         Some(Said { text, line })
     });

@@ -1,7 +1,7 @@
 //! Why a probe fails.
 
 use k8s_openapi::{
-    api::core::v1::{Container, ContainerStateTerminated, Probe},
+    api::core::v1::{Container, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
@@ -13,9 +13,9 @@ use crate::{
     evidence::{
         Facts,
         describe::{joined, port_text},
-        describe_container, pod,
+        describe_container,
     },
-    workload::{containers, is_ready},
+    workload::{Exit, containers, is_ready, last_exit, pod_condition},
 };
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -39,7 +39,7 @@ pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
 }
 
 /// The probe that made the kubelet end this run, if one did.
-pub(super) fn killed_by(facts: &Facts, exit: &ContainerStateTerminated) -> Option<Diagnosis> {
+pub(super) fn killed_by(facts: &Facts, exit: Exit) -> Option<Diagnosis> {
     let events = facts.events.iter().filter(|event| {
         shows(&event.message, "failed * probe, will be restarted")
             && event
@@ -48,11 +48,10 @@ pub(super) fn killed_by(facts: &Facts, exit: &ContainerStateTerminated) -> Optio
                 .is_none_or(|name| Some(name) == facts.container_name())
     });
     let newest = events.map(|event| event.last_seen).max();
-    let in_this_run = newest.zip(exit.started_at.as_ref());
+    let in_this_run = newest.zip(exit.started);
     // Events are throttled, so an exit by the kubelet's signals counts without a recent one.
-    let by_signal =
-        [137, 143].contains(&exit.exit_code) || (exit.exit_code == 0 && newest.is_some());
-    if !by_signal && in_this_run.is_none_or(|(killed, started)| killed <= started.0) {
+    let by_signal = [137, 143].contains(&exit.code) || (exit.code == 0 && newest.is_some());
+    if !by_signal && in_this_run.is_none_or(|(killed, started)| killed <= started) {
         return None;
     }
     let mut failures = in_events(facts, &["Unhealthy"]);
@@ -255,10 +254,8 @@ impl Failure<'_> {
             .facts
             .spec()
             .and_then(|spec| spec.termination_grace_period_seconds);
-        let exit = self.facts.container_status().and_then(pod::last_exit);
-        let lived = exit.and_then(|e| {
-            Some(e.finished_at.as_ref()?.0.as_second() - e.started_at.as_ref()?.0.as_second())
-        });
+        let exit = self.facts.container_status().and_then(last_exit);
+        let lived = exit.and_then(|e| Some(e.finished?.as_second() - e.started?.as_second()));
         let never_answered =
             lived.is_none_or(|lived| lived <= 2 * allowed + grace.unwrap_or(DEFAULT_GRACE_SECONDS));
         let is_first_check = self.kind == "startup"
@@ -317,9 +314,9 @@ fn ports_in(line: &str) -> impl Iterator<Item = i32> {
 /// A pod whose containers are ready, but which something outside has not yet declared ready.
 pub(super) fn readiness_gate(facts: &Facts) -> Option<Diagnosis> {
     let pod = facts.pod()?;
-    pod::condition(pod, "ContainersReady").filter(|ready| ready.status == "True")?;
+    pod_condition(pod, "ContainersReady").filter(|ready| ready.status == "True")?;
     let mut gates = facts.spec()?.readiness_gates.iter().flatten();
-    let is_open = |name| pod::condition(pod, name).is_some_and(|gate| gate.status == "True");
+    let is_open = |name| pod_condition(pod, name).is_some_and(|gate| gate.status == "True");
     let gate = &gates
         .find(|gate| !is_open(&gate.condition_type))?
         .condition_type;

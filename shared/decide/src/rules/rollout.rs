@@ -1,6 +1,7 @@
 //! Rollouts that break a workload or do not finish, and Jobs that fail.
 
 use jiff::SignedDuration;
+use kube::ResourceExt;
 use serde_json::Value;
 
 use super::{Diagnosis, admission, of_the_pod, signs::excerpt};
@@ -9,6 +10,7 @@ use crate::evidence::{
     describe::{describe_condition, joined},
     text,
 };
+use crate::workload::{Updates, container, is_ready, revision_hash};
 
 pub(super) const BLAME: &str = "It began with the rollout after revision";
 const CHANGES_NAMED: usize = 3;
@@ -46,6 +48,45 @@ pub(super) fn blame(facts: &Facts, mut diagnosis: Diagnosis) -> Diagnosis {
     let sentence = format!("{BLAME} {revision} ({named}).");
     let diagnosis = diagnosis.adding(Some(sentence));
     diagnosis.quoting(real.into_iter().take(CHANGES_NAMED))
+}
+
+/// A pod that fails with a template which has since been replaced, and which its StatefulSet waits for.
+pub(super) fn outdated_pod(facts: &Facts) -> Option<Diagnosis> {
+    let (workload, pod) = facts.workload.as_ref().zip(facts.pod())?;
+    let name = facts.container_name()?;
+    let is_stuck = workload.updates == Updates::InOrder
+        && workload.has_replaced(pod.labels())
+        && !is_ready(pod)
+        && pod.metadata.deletion_timestamp.is_none();
+    // Where the container is as it was, the new template would fail in the same way.
+    let (current, earlier) = workload.revisions.split_last().filter(|_| is_stuck)?;
+    let hash = revision_hash(pod)?;
+    let own = earlier
+        .iter()
+        .find(|revision| revision.name.ends_with(hash))?;
+    if container(own.template.spec.as_ref(), name)
+        == container(current.template.spec.as_ref(), name)
+    {
+        return None;
+    }
+    let (kind, pod_name) = (workload.kind.name, pod.name_any());
+    let diagnosis = Diagnosis::sure(
+        "rollout-stuck",
+        format!(
+            "The pod {pod_name} fails with an earlier template. The template has changed since, but a {kind} does not replace a pod that is not ready."
+        ),
+        format!(
+            "If the present template is the fix, delete the pod {pod_name}: it is then made again from that."
+        ),
+    );
+    let why = of_the_pod(facts)
+        .filter(|why| why.is_sure)
+        .map(|why| why.cause);
+    Some(
+        diagnosis
+            .adding(why)
+            .quoting(crate::evidence::describe_pod(pod)),
+    )
 }
 
 pub(super) fn stalled(facts: &Facts) -> Option<Diagnosis> {

@@ -78,7 +78,8 @@ pub(super) fn in_status(facts: &Facts) -> impl Iterator<Item = Said<'_>> {
     let found = facts.pod().zip(facts.container_status());
     found.into_iter().flat_map(|(pod, status)| {
         let waiting = pod::waiting(status).and_then(|waiting| waiting.message.as_deref());
-        let ended = pod::last_exit(status).and_then(|exit| exit.message.as_deref());
+        let ended = crate::workload::last_exit(status).map(|exit| exit.message);
+        let ended = ended.filter(|message| !message.is_empty());
         waiting.into_iter().chain(ended).map(|text| Said {
             text,
             line: describe_status(pod, status),

@@ -68,8 +68,8 @@ pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
     };
     // An Event lasts an hour, by when a container that has since started may fail in another way.
     let has_started = facts.container_status().is_some_and(|status| {
-        let exit = crate::evidence::pod::last_exit(status);
-        let reason = exit.and_then(|exit| exit.reason.as_deref());
+        let exit = crate::workload::last_exit(status);
+        let reason = exit.map(|exit| exit.reason);
         matches!(reason, Some("Error" | "Completed" | "OOMKilled"))
             && !waiting_reason(status).is_some_and(|reason| reason.ends_with("Error"))
     });

@@ -5,7 +5,7 @@ use serde_json::{Value, from_value, json};
 use super::*;
 use crate::evidence::{Change, Event, Log};
 
-fn facts(class: &str, reason: &str, message: &str) -> Facts {
+pub(super) fn facts(class: &str, reason: &str, message: &str) -> Facts {
     let subject = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "cart" });
     let spec = json!({
         "fingerprint": "", "subject": subject, "reason": reason, "signalClass": class, "symptom": message,

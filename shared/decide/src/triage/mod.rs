@@ -24,6 +24,10 @@ use crate::notify;
 
 /// Changes wake an incident themselves. This look only makes up for one that was missed.
 const OPEN_RECHECK: SignedDuration = SignedDuration::from_hours(1);
+/// The least time between an analysis that awaits evidence and the next.
+const MIN_RELOOK: SignedDuration = SignedDuration::from_secs(5);
+/// The reason of the Reinvestigated condition when an incident is looked at before its cooldown ends.
+pub const NEW_EVIDENCE: &str = "NewEvidence";
 const MAX_COOLDOWN: SignedDuration = SignedDuration::from_hours(24);
 const MAX_ENTRY_BYTES: usize = 1024;
 
@@ -323,6 +327,16 @@ impl Step<'_> {
                 None => self.reinvestigate("SilenceEnded", "A fix may be proposed again"),
             };
         }
+        match self.early_look() {
+            Some(at) if at > self.now => return self.look_again_at(at),
+            Some(_) => {
+                return self.reinvestigate(
+                    NEW_EVIDENCE,
+                    "There is evidence that the last analysis lacked",
+                );
+            }
+            None => {}
+        }
         match self.cooldown_end() {
             Some(end) if end > self.now => self.look_again_at(end),
             // Without the model, a new investigation would only overwrite its answer with none.
@@ -332,6 +346,19 @@ impl Step<'_> {
             }
             _ => {}
         }
+    }
+
+    /// When an escalation that awaits evidence is due another look, if the symptom has occurred since.
+    /// The waits grow, and after one cooldown of them the usual pace returns.
+    fn early_look(&self) -> Option<Timestamp> {
+        let status = self.status();
+        let awaiting = status.conditions.get(condition::AWAITING_EVIDENCE);
+        let awaiting =
+            awaiting.filter(|_| status.conditions.is_true(condition::AWAITING_EVIDENCE))?;
+        let analysed = status.last_analysis_time.as_ref()?.0;
+        let waited = analysed.duration_since(awaiting.last_transition_time.0);
+        (status.last_seen > status.dispatched_at && waited < self.around.policy.cooldown.0)
+            .then(|| analysed + MIN_RELOOK.max(waited / 2))
     }
 
     /// When the signals that came after the last analysis are due another, if there are any.

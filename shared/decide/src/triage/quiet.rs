@@ -8,7 +8,7 @@ use serde_json::Value;
 use stanch_api::{Decision, Incident, Managed, Verdict, incident_condition as condition};
 
 use super::{Step, own_verdict, requests};
-use crate::workload::is_ready;
+use crate::workload::{Autoscaler, Unhealthy, Workload};
 
 const QUIET_FOR: SignedDuration = SignedDuration::from_hours(1);
 const MIN_RECHECK: SignedDuration = SignedDuration::from_mins(10);
@@ -71,15 +71,8 @@ impl Step<'_> {
 impl Health {
     /// How a subject that cannot be read is, from the pods that it owns.
     pub fn of_pods(pods: &[Pod]) -> Self {
-        let has_ended = |pod: &&Pod| {
-            let phase = pod
-                .status
-                .as_ref()
-                .and_then(|status| status.phase.as_deref());
-            phase == Some("Succeeded")
-        };
-        match pods.iter().find(|pod| !is_ready(pod) && !has_ended(pod)) {
-            Some(pod) => Self::Unhealthy(format!("its pod {} is not ready", pod.name_any())),
+        match Unhealthy::among(pods) {
+            Some(why) => Self::Unhealthy(why.to_string()),
             None if pods.is_empty() => Self::NoPods,
             None => Self::Healthy,
         }
@@ -90,48 +83,23 @@ impl Health {
         let Some(object) = subject else {
             return Self::Gone;
         };
-        match complaint(&incident.spec.subject.kind, object, incident) {
+        match complaint(object, incident) {
             Some(why) => Self::Unhealthy(why),
             None => Self::Healthy,
         }
     }
 }
 
-fn complaint(kind: &str, object: &Value, incident: &Incident) -> Option<String> {
-    let status = &object["status"];
-    let number = |field: &str| status[field].as_u64().unwrap_or(0);
-    let short = |wanted: u64, have: u64, what: &str| {
-        (have < wanted).then(|| format!("only {have} of {wanted} pods are {what}"))
-    };
-    let replicas = object["spec"]["replicas"].as_u64().unwrap_or(1);
+fn complaint(object: &Value, incident: &Incident) -> Option<String> {
+    let (subject, status) = (&incident.spec.subject, &object["status"]);
     let phase = status["phase"].as_str().unwrap_or("Unknown");
-    let specific = match kind {
-        "Deployment" => short(replicas, number("availableReplicas"), "available")
-            .or_else(|| short(replicas, number("updatedReplicas"), "up to date"))
-            .or_else(|| {
-                let pods = number("replicas");
-                short(pods, number("availableReplicas"), "available")
-            }),
-        "StatefulSet" | "ReplicaSet" | "ReplicationController" => {
-            short(replicas, number("readyReplicas"), "ready")
-        }
-        "DaemonSet" => short(
-            number("desiredNumberScheduled"),
-            number("numberReady"),
-            "ready",
-        ),
+    let specific = match subject.kind.as_str() {
+        "HorizontalPodAutoscaler" => Autoscaler::plain(object.clone())
+            .is_limited_by_max()
+            .then(|| "it still wants more than its maximum".to_owned()),
         "Pod" if phase == "Succeeded" => return None,
         "Pod" if phase != "Running" => Some(format!("the pod is {phase}")),
         "PersistentVolumeClaim" if phase != "Bound" => Some(format!("the claim is {phase}")),
-        "Job" if number("succeeded") + number("ready") == 0 => {
-            Some("the Job has no ready or finished pod".to_owned())
-        }
-        "CronJob" if object["spec"]["suspend"] != true => {
-            let succeeded = status["lastSuccessfulTime"].as_str();
-            let succeeded = succeeded.and_then(|time| time.parse::<Timestamp>().ok());
-            (succeeded < incident.state().last_seen.as_ref().map(|seen| seen.0))
-                .then(|| "no run has succeeded since".to_owned())
-        }
         "Application" => {
             let health = status["health"]["status"].as_str();
             let sync = status["operationState"]["phase"].as_str();
@@ -142,7 +110,11 @@ fn complaint(kind: &str, object: &Value, incident: &Incident) -> Option<String> 
                 .find(|s| bad.contains(s));
             found.map(|state| format!("Argo CD reports {state}"))
         }
-        _ => None,
+        _ => {
+            let workload = Workload::of(subject.clone(), object).filter(|w| !w.is_suspended);
+            let since = last_symptom(incident).unwrap_or_default();
+            workload.and_then(|workload| Some(workload.health(&[], since).err()?.to_string()))
+        }
     };
     specific.or_else(|| {
         status["conditions"]
@@ -158,7 +130,7 @@ fn bad_condition(condition: &Value) -> Option<String> {
         "Ready" | "Available" => status != Some("True"),
         "Progressing" => condition["reason"] == "ProgressDeadlineExceeded",
         "ScalingActive" => status == Some("False") && condition["reason"] != "ScalingDisabled",
-        "ScalingLimited" => status == Some("True") && condition["reason"] == "TooManyReplicas",
+        "AbleToScale" => status == Some("False"),
         "Failed" | "Stalled" | "ReplicaFailure" | "NetworkUnavailable" => status == Some("True"),
         // Argo CD's conditions have no status.
         _ => (name.ends_with("Pressure") || name.ends_with("Error")) && status != Some("False"),

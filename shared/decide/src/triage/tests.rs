@@ -441,6 +441,36 @@ fn silence_alone_is_not_recovery() {
 }
 
 #[test]
+fn an_escalation_that_awaits_evidence_is_looked_at_again_soon_and_ever_less_often() {
+    let around = Surroundings::default();
+    let awaiting = |analysed: i64, seen: i64| {
+        let mut incident = hypothesized(Outcome::Escalated);
+        let status = incident.state_mut();
+        status.conditions.set(
+            condition::AWAITING_EVIDENCE,
+            true,
+            "Inconclusive",
+            "",
+            at(0),
+        );
+        status.dispatched_at = Some(Time(at(analysed)));
+        status.last_analysis_time = Some(Time(at(analysed)));
+        status.last_seen = Some(Time(at(seen)));
+        incident
+    };
+    for (analysed, seen, minute, expected) in [
+        (0, 1, 1, Phase::Investigating),
+        (0, 0, 1, Phase::Hypothesized),
+        (10, 11, 14, Phase::Hypothesized),
+        (10, 11, 15, Phase::Investigating),
+        (30, 31, 50, Phase::Hypothesized),
+    ] {
+        let phase = look(&mut awaiting(analysed, seen), &around, minute);
+        assert_eq!(phase, expected, "{analysed} {seen} {minute}");
+    }
+}
+
+#[test]
 fn health_is_read_from_each_kind_s_own_status() {
     let has = |name: &str, status: &str, reason: &str| json!({ "conditions": [{ "type": name, "status": status, "reason": reason }] });
     for (kind, status, is_healthy) in [
@@ -469,7 +499,17 @@ fn health_is_read_from_each_kind_s_own_status() {
         ("Node", has("DiskPressure", "False", ""), true),
         (
             "HorizontalPodAutoscaler",
+            json!({ "conditions": [{ "type": "ScalingActive", "status": "True" }, { "type": "ScalingLimited", "status": "True", "reason": "TooManyReplicas" }] }),
+            false,
+        ),
+        (
+            "HorizontalPodAutoscaler",
             has("ScalingLimited", "True", "TooManyReplicas"),
+            true,
+        ),
+        (
+            "HorizontalPodAutoscaler",
+            has("AbleToScale", "False", "FailedGetScale"),
             false,
         ),
         (
@@ -487,6 +527,9 @@ fn health_is_read_from_each_kind_s_own_status() {
     ] {
         let mut incident = incident("api", "Other", "High");
         incident.spec.subject.kind = kind.into();
+        if let Some(known) = stanch_kinds::Kind::named(kind) {
+            incident.spec.subject.api_version = known.api_version.into();
+        }
         let health = Health::of(Some(&json!({ "status": status })), &incident);
         assert_eq!(health == Health::Healthy, is_healthy, "{kind} {status}");
     }

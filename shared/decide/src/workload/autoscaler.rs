@@ -15,11 +15,38 @@ pub struct Autoscaler {
     hpa: Value,
 }
 
-fn condition<'a>(object: &'a Value, r#type: &str) -> Option<&'a Value> {
-    let conditions = object["status"]["conditions"].as_array()?;
-    conditions
-        .iter()
-        .find(|condition| condition["type"] == r#type && condition["status"] == "True")
+/// The reason of an HPA that wants more than its maximum.
+pub const AT_CEILING: &str = "TooManyReplicas";
+
+/// What an HPA's conditions say together. Its controller leaves the later ones as they were when an
+/// earlier step fails, so none can be read alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaling {
+    /// It cannot reach its target or read its metrics, is scaled to zero, or has yet to try.
+    Inactive,
+    Active,
+    /// It wants more replicas than its maximum.
+    AtCeiling,
+}
+
+impl Scaling {
+    /// `reason` gives the reason of the condition that has a type and a status, if there is one.
+    pub fn of<'a>(reason: impl Fn(&str, &str) -> Option<&'a str>) -> Self {
+        if reason("AbleToScale", "False").is_some() || reason("ScalingActive", "True").is_none() {
+            Self::Inactive
+        // Its minimum and its rate limits set the same condition, with other reasons.
+        } else if reason("ScalingLimited", "True") == Some(AT_CEILING) {
+            Self::AtCeiling
+        } else {
+            Self::Active
+        }
+    }
+}
+
+fn reason<'a>(object: &'a Value, r#type: &str, status: &str) -> Option<&'a str> {
+    let mut conditions = object["status"]["conditions"].as_array()?.iter();
+    let found = conditions.find(|c| c["type"] == r#type && c["status"] == status)?;
+    Some(found["reason"].as_str().unwrap_or_default())
 }
 
 impl Autoscaler {
@@ -86,25 +113,34 @@ impl Autoscaler {
             .unwrap_or_default()
     }
 
-    /// Whether it wants more replicas than its maximum. Its minimum and its rate limits set the
-    /// same condition, with other reasons.
-    pub fn is_limited_by_max(&self) -> bool {
-        condition(&self.hpa, "ScalingLimited")
-            .is_some_and(|limit| limit["reason"] == "TooManyReplicas")
+    pub fn scaling(&self) -> Scaling {
+        Scaling::of(|r#type, status| reason(&self.hpa, r#type, status))
     }
 
-    /// Whether a higher maximum is called for. For KEDA, that takes a backlog.
+    pub fn is_limited_by_max(&self) -> bool {
+        self.scaling() == Scaling::AtCeiling
+    }
+
+    /// Whether a higher maximum is called for. For KEDA, that takes a backlog or busy pods.
     pub fn is_held_at_max(&self) -> bool {
-        let has_demand = !self.is_keda() || self.backlog().is_some_and(|backlog| backlog > 0);
+        let has_demand = !self.follows_backlog() || self.backlog() > Some(0);
         self.is_limited_by_max() && self.current_replicas() >= self.max_replicas() && has_demand
     }
 
-    pub fn is_scaling(&self) -> bool {
-        condition(&self.hpa, "ScalingActive").is_some()
+    /// Whether it is KEDA's, with no CPU or memory trigger. Those become Resource metrics.
+    pub fn follows_backlog(&self) -> bool {
+        let mut metrics = self.hpa["status"]["currentMetrics"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        self.is_keda()
+            && !metrics.any(|metric| {
+                metric["resource"].is_object() || metric["containerResource"].is_object()
+            })
     }
 
     pub fn is_keda_ready(&self) -> bool {
-        condition(&self.object, "Ready").is_some()
+        reason(&self.object, "Ready", "True").is_some()
     }
 
     /// The sum of the external metrics, in thousandths. An average is multiplied back by the

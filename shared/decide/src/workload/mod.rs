@@ -1,56 +1,89 @@
-//! One view of the kinds that run pods from a template, and of what scales them.
+//! One view of a workload and its pods, for every kind in [`stanch_kinds`], and of what scales it.
 
-mod autoscaler;
+pub mod autoscaler;
+mod exit;
+mod health;
+mod memory;
 mod pods;
 mod revisions;
+#[cfg(test)]
+mod tests;
 
 pub use autoscaler::Autoscaler;
+pub use exit::{Exit, OomKill, SIGKILL, SIGTERM};
+pub use health::{Outage, Replicas, Unhealthy};
+use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Container, Pod, PodSpec, PodTemplateSpec},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
+pub use memory::*;
 pub use pods::*;
-pub use revisions::{Revision, last_healthy};
+pub use revisions::{Revision, revision_hash};
 use serde::Deserialize;
 use serde_json::Value;
-use stanch_api::ObjectRef;
+use stanch_api::{Labels, ObjectRef};
+pub use stanch_kinds::{History, KINDS, Kind, Runs};
 
-/// A Deployment, StatefulSet, DaemonSet or CronJob, with its pods.
+/// What a Job's `backoffLimit` is unless it says otherwise.
+pub const DEFAULT_RETRIES: u32 = 6;
+
 #[derive(Clone, Debug)]
 pub struct Workload {
+    pub kind: &'static Kind,
     pub reference: ObjectRef,
     pub template: PodTemplateSpec,
     /// A CronJob has none: its pods are found through its Jobs.
     pub selector: Option<LabelSelector>,
     pub replicas: Replicas,
-    /// Whether a rollout must start an extra pod before it may stop an old one.
-    pub needs_surge: bool,
-    /// Whether a new template reaches pods only when something else starts or deletes them.
-    pub rolls_out_lazily: bool,
-    /// Those that are not being deleted.
+    pub updates: Updates,
+    /// How often a Job may fail before it gives up.
+    pub retries: Option<u32>,
+    pub last_success: Option<Timestamp>,
+    pub is_suspended: bool,
+    /// What the revision label of an up-to-date pod says, for the kinds that tell.
+    current_revision: Option<String>,
+    /// Those that are not being deleted. Empty until a reader fills them in.
     pub pods: Vec<Pod>,
+    /// In rising order. Empty until a reader fills them in.
+    pub revisions: Vec<Revision>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Replicas {
-    pub desired: i32,
-    pub existing: i32,
-    pub updated: i32,
-    pub available: i32,
-    /// Whether the counts describe the current spec.
-    pub is_current: bool,
+/// How a new template reaches the pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Updates {
+    /// Pods are replaced. With `needs_surge`, an extra one must start before an old one may stop.
+    Rolling { needs_surge: bool },
+    /// Pods are replaced one by one, and only while all are ready.
+    InOrder,
+    /// Some or all pods stay until something else starts or deletes them.
+    Lazily,
 }
 
-impl Replicas {
-    pub fn are_rolled_out(self) -> bool {
-        self.is_current
-            && self.updated >= self.desired.max(self.existing)
-            && self.available >= self.desired
+impl Updates {
+    fn of(kind: &Kind, spec: &Value, desired: i32) -> Self {
+        let strategy = &spec["updateStrategy"];
+        if !kind.rolls_out()
+            || spec["paused"] == true
+            || strategy["type"] == "OnDelete"
+            || strategy["rollingUpdate"]["partition"].as_i64() > Some(0)
+        {
+            return Self::Lazily;
+        }
+        if spec["podManagementPolicy"] == "OrderedReady" {
+            return Self::InOrder;
+        }
+        let max_unavailable = &spec["strategy"]["rollingUpdate"]["maxUnavailable"];
+        let percent = max_unavailable
+            .as_str()
+            .and_then(|text| text.trim_end_matches('%').parse::<i64>().ok());
+        let may_stop = percent.map_or(max_unavailable.as_i64(), |percent| {
+            Some(percent * i64::from(desired) / 100)
+        });
+        Self::Rolling {
+            needs_surge: may_stop == Some(0),
+        }
     }
-}
-
-fn count(value: &Value) -> Option<i32> {
-    value.as_i64()?.try_into().ok()
 }
 
 /// The reference to an object that was read as JSON.
@@ -66,73 +99,67 @@ pub fn reference_to(object: &Value) -> Option<ObjectRef> {
 }
 
 impl Workload {
-    /// Gives `None` for any other kind. The caller fills in `pods`.
+    /// Gives `None` for a kind that is not in the table.
     pub fn from_object(object: &Value) -> Option<Self> {
-        let reference = reference_to(object)?;
-        let (spec, status) = (&object["spec"], &object["status"]);
-        let counted = |field: &str| count(&status[field]).unwrap_or_default();
-        let is_current = status["observedGeneration"] == object["metadata"]["generation"];
-        let (template, replicas) = match (reference.api_version.as_str(), reference.kind.as_str()) {
-            ("apps/v1", "Deployment" | "StatefulSet") => (
-                &spec["template"],
-                Replicas {
-                    desired: count(&spec["replicas"]).unwrap_or(1),
-                    existing: counted("replicas"),
-                    updated: counted("updatedReplicas"),
-                    available: counted("availableReplicas"),
-                    is_current,
-                },
-            ),
-            ("apps/v1", "DaemonSet") => (
-                &spec["template"],
-                Replicas {
-                    desired: counted("desiredNumberScheduled"),
-                    existing: counted("currentNumberScheduled"),
-                    updated: counted("updatedNumberScheduled"),
-                    available: counted("numberAvailable"),
-                    is_current,
-                },
-            ),
-            ("batch/v1", "CronJob") => {
-                let job = &spec["jobTemplate"]["spec"];
-                let desired = count(&job["parallelism"]).unwrap_or(1);
-                (
-                    &job["template"],
-                    Replicas {
-                        desired,
-                        ..Replicas::default()
-                    },
-                )
-            }
-            _ => return None,
-        };
-        let max_unavailable = &spec["strategy"]["rollingUpdate"]["maxUnavailable"];
-        let percent = max_unavailable
-            .as_str()
-            .and_then(|text| text.trim_end_matches('%').parse::<i64>().ok());
-        let may_stop = percent.map_or(max_unavailable.as_i64(), |p| {
-            Some(p * i64::from(replicas.desired) / 100)
-        });
+        Self::of(reference_to(object)?, object)
+    }
+
+    /// For an object out of a list, which may not say what it is.
+    pub fn of(reference: ObjectRef, object: &Value) -> Option<Self> {
+        let kind = Kind::of(&reference.api_version, &reference.kind)?;
+        let at = |pointer| object.pointer(pointer).unwrap_or(&Value::Null);
+        let spec = &object["spec"];
+        let replicas = Replicas::of(kind, object);
         Some(Self {
-            template: PodTemplateSpec::deserialize(template).ok()?,
+            kind,
+            reference,
+            template: Option::deserialize(at(kind.template))
+                .ok()?
+                .unwrap_or_default(),
             selector: Option::deserialize(&spec["selector"]).ok()?,
             replicas,
-            needs_surge: may_stop == Some(0),
-            rolls_out_lazily: reference.kind == "CronJob"
-                || spec["updateStrategy"]["type"] == "OnDelete"
-                || spec["paused"] == true,
+            updates: Updates::of(kind, spec, replicas.desired),
+            retries: match kind.runs {
+                Runs::Once { retries } => {
+                    Some(u32::deserialize(at(retries)).unwrap_or(DEFAULT_RETRIES))
+                }
+                Runs::Always(_) | Runs::OnSchedule { .. } => None,
+            },
+            last_success: Timestamp::deserialize(&object["status"]["lastSuccessfulTime"]).ok(),
+            is_suspended: spec["suspend"] == true,
+            current_revision: match kind.history {
+                History::ControllerRevisions { current, .. } => match at(current) {
+                    Value::Number(number) => Some(number.to_string()),
+                    other => other.as_str().map(str::to_owned),
+                },
+                History::None | History::ReplicaSets { .. } => None,
+            },
             pods: Vec::new(),
-            reference,
+            revisions: Vec::new(),
         })
     }
 
-    pub fn is_cron_job(&self) -> bool {
-        self.reference.kind == "CronJob"
+    pub fn is_scheduled(&self) -> bool {
+        matches!(self.kind.runs, Runs::OnSchedule { .. })
+    }
+
+    pub fn spec(&self) -> Option<&PodSpec> {
+        self.template.spec.as_ref()
     }
 
     /// The template's container or init container of that name.
     pub fn container(&self, name: &str) -> Option<&Container> {
-        container(self.template.spec.as_ref(), name)
+        container(self.spec(), name)
+    }
+
+    /// Whether a pod's labels show that it was made from an earlier template. A pod of a ReplicaSet
+    /// or a Job does not show it: compare that owner's template instead.
+    pub fn has_replaced(&self, pod_labels: &Labels) -> bool {
+        let History::ControllerRevisions { label, .. } = self.kind.history else {
+            return false;
+        };
+        let revisions = pod_labels.get(label).zip(self.current_revision.as_ref());
+        revisions.is_some_and(|(own, current)| own != current)
     }
 }
 

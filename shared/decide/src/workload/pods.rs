@@ -1,27 +1,10 @@
 //! Reading pods and containers.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::core::v1::{Container, ContainerStatus, Pod, PodCondition},
-    apimachinery::pkg::api::resource::Quantity,
-};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 use stanch_quantity::Bytes;
 
-const SIGKILL_EXIT: i32 = 137;
-
-pub fn bytes_of(resources: Option<&BTreeMap<String, Quantity>>, name: &str) -> Option<Bytes> {
-    resources?.get(name)?.0.parse().ok()
-}
-
-pub fn memory_limit(container: &Container) -> Option<Bytes> {
-    bytes_of(container.resources.as_ref()?.limits.as_ref(), "memory")
-}
-
-pub fn memory_request(container: &Container) -> Option<Bytes> {
-    bytes_of(container.resources.as_ref()?.requests.as_ref(), "memory")
-}
+use super::{Exit, OomKill};
 
 pub fn container_statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     let lists = pod
@@ -31,17 +14,35 @@ pub fn container_statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     lists.flatten().flatten()
 }
 
-/// When the container was last OOM-killed, if that is how it last ended. The label alone is not
-/// enough: a runtime also puts it on a clean exit that follows a child's kill.
-pub fn oom_killed_at(status: &ContainerStatus) -> Option<Timestamp> {
-    let ends = [&status.state, &status.last_state].into_iter().flatten();
-    ends.filter_map(|state| state.terminated.as_ref())
-        .find(|end| end.reason.as_deref() == Some("OOMKilled") && end.exit_code == SIGKILL_EXIT)
-        .map(|end| {
-            end.finished_at
-                .as_ref()
-                .map_or(Timestamp::UNIX_EPOCH, |time| time.0)
-        })
+pub fn status_of<'a>(pod: &'a Pod, container: &str) -> Option<&'a ContainerStatus> {
+    container_statuses(pod).find(|status| status.name == container)
+}
+
+/// The ends of the container's last two runs, newest first. The kubelet forgets one whenever it has
+/// removed the dead container, so a restarted container may show none.
+pub fn exits(status: &ContainerStatus) -> impl Iterator<Item = Exit<'_>> {
+    let states = status.state.iter().chain(&status.last_state);
+    states.filter_map(|state| state.terminated.as_ref().map(Exit::from))
+}
+
+/// How the container last ended, whether or not it has been started again.
+pub fn last_exit(status: &ContainerStatus) -> Option<Exit<'_>> {
+    exits(status).next()
+}
+
+/// The OOM kills that the container's status shows, newest first.
+pub fn oom_kills(status: &ContainerStatus) -> impl Iterator<Item = (OomKill, Timestamp)> {
+    exits(status).filter_map(|exit| Some((exit.oom_kill()?, exit.finished.unwrap_or_default())))
+}
+
+pub fn was_oom_killed(status: &ContainerStatus) -> bool {
+    oom_kills(status).next().is_some()
+}
+
+/// When the container began its present run.
+pub fn running_since(status: &ContainerStatus) -> Option<Timestamp> {
+    let running = status.state.as_ref()?.running.as_ref()?;
+    Some(running.started_at.as_ref()?.0)
 }
 
 pub fn waiting_reason(status: &ContainerStatus) -> Option<&str> {
@@ -55,7 +56,7 @@ pub fn pod_phase(pod: &Pod) -> &str {
         .unwrap_or("Pending")
 }
 
-fn pod_condition<'a>(pod: &'a Pod, r#type: &str) -> Option<&'a PodCondition> {
+pub fn pod_condition<'a>(pod: &'a Pod, r#type: &str) -> Option<&'a PodCondition> {
     pod.status
         .as_ref()?
         .conditions
@@ -75,9 +76,13 @@ pub fn unschedulable(pod: &Pod) -> Option<&str> {
     Some(condition.message.as_deref().unwrap_or("no node fits"))
 }
 
-/// Whether the container spells out a memory request equal to its limit, as a Guaranteed pod's does.
-pub fn requests_its_limit(container: &Container) -> bool {
-    memory_request(container).is_some_and(|request| memory_limit(container) == Some(request))
+/// Whether the pod is on a node, and none of its containers has ever been created.
+pub fn is_awaiting_sandbox(pod: &Pod) -> bool {
+    let is_uncreated = |status: &ContainerStatus| {
+        let reason = waiting_reason(status);
+        status.restart_count == 0 && matches!(reason, Some("ContainerCreating" | "PodInitializing"))
+    };
+    container_statuses(pod).next().is_some() && container_statuses(pod).all(is_uncreated)
 }
 
 /// A quantity as the API server spells it, which is never with a decimal point, in thousandths.

@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde::Deserialize;
 
-use super::{Workload, is_ready};
+use super::{History, Kind, Workload, is_ready};
 
 const HASH_LABELS: [&str; 2] = ["pod-template-hash", "controller-revision-hash"];
 
@@ -22,8 +22,18 @@ pub struct Revision {
     pub name: String,
 }
 
+/// The hash of the template that a pod was made from.
+pub fn revision_hash(pod: &Pod) -> Option<&String> {
+    HASH_LABELS
+        .iter()
+        .find_map(|label| pod.labels().get(*label))
+}
+
 impl Revision {
-    pub fn of_replica_set(set: &ReplicaSet) -> Option<Self> {
+    pub fn of_replica_set(owner: &Kind, set: &ReplicaSet) -> Option<Self> {
+        let History::ReplicaSets { number } = owner.history else {
+            return None;
+        };
         let mut template = set.spec.as_ref()?.template.clone()?;
         template
             .metadata
@@ -32,34 +42,26 @@ impl Revision {
             .as_mut()?
             .remove(HASH_LABELS[0]);
         Some(Self {
-            number: set
-                .annotations()
-                .get("deployment.kubernetes.io/revision")?
-                .parse()
-                .ok()?,
+            number: set.annotations().get(number)?.parse().ok()?,
             created: set.creation_timestamp()?.0,
             template,
             name: set.name_any(),
         })
     }
 
-    pub fn of_controller_revision(revision: &ControllerRevision) -> Option<Self> {
+    pub fn of_controller_revision(owner: &Kind, revision: &ControllerRevision) -> Option<Self> {
+        let template = revision.data.as_ref()?.0.pointer(owner.template)?;
         Some(Self {
             number: revision.revision,
             created: revision.creation_timestamp()?.0,
-            template: PodTemplateSpec::deserialize(&revision.data.as_ref()?.0["spec"]["template"])
-                .ok()?,
+            template: PodTemplateSpec::deserialize(template).ok()?,
             name: revision.name_any(),
         })
     }
 
     pub fn pods<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Pod> {
-        workload.pods.iter().filter(|pod| {
-            let mut hashes = HASH_LABELS
-                .iter()
-                .filter_map(|label| pod.labels().get(*label));
-            hashes.any(|hash| self.name.ends_with(hash))
-        })
+        let is_own = |pod: &&Pod| revision_hash(pod).is_some_and(|hash| self.name.ends_with(hash));
+        workload.pods.iter().filter(is_own)
     }
 
     pub fn has_ready_pod(&self, workload: &Workload) -> bool {
@@ -67,17 +69,21 @@ impl Revision {
     }
 }
 
-/// The current revision and the last healthy one before it, from revisions in rising order.
-///
-/// That is the newest earlier revision that still has a ready pod. Where a rollout has left none,
-/// as `Recreate` does, it is the one just before.
-pub fn last_healthy<'a>(
-    workload: &Workload,
-    revisions: &'a [Revision],
-) -> Option<(&'a Revision, &'a Revision)> {
-    let (current, earlier) = revisions.split_last()?;
-    let serving = earlier
-        .iter()
-        .rfind(|revision| revision.has_ready_pod(workload));
-    Some((current, serving.or(earlier.last())?))
+impl Workload {
+    pub fn set_revisions(&mut self, revisions: impl IntoIterator<Item = Revision>) {
+        self.revisions = revisions.into_iter().collect();
+        self.revisions.sort_by_key(|revision| revision.number);
+    }
+
+    /// The current revision and the last healthy one before it.
+    ///
+    /// That is the newest earlier revision that still has a ready pod. Where a rollout has left none,
+    /// as `Recreate` does, it is the one just before.
+    pub fn last_healthy(&self) -> Option<(&Revision, &Revision)> {
+        let (current, earlier) = self.revisions.split_last()?;
+        let serving = earlier
+            .iter()
+            .rfind(|revision| revision.has_ready_pod(self));
+        Some((current, serving.or(earlier.last())?))
+    }
 }

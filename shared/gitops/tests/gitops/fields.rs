@@ -53,6 +53,34 @@ async fn limit_and_request_on_one_anchor_take_one_edit_or_part_ways() {
 }
 
 #[tokio::test]
+async fn a_containers_limit_passes_the_pods_only_together_with_it() {
+    let with_pod_limit = DEPLOYMENT.replace(
+        "      containers:",
+        "      resources: {limits: {memory: 200Mi}}\n      containers:",
+    );
+    let (repo, cluster) = delivered(&with_pod_limit);
+    let own = change(limit(), "128Mi", "256Mi");
+    let refused = refusal(
+        repo.plan(&cluster, std::slice::from_ref(&own)).await,
+        Reason::InvalidChange,
+    );
+    assert!(
+        refused
+            .message
+            .contains("above the pod's own limit of 200Mi"),
+        "{refused}"
+    );
+
+    let both = [own, change(Field::PodMemoryLimit, "200Mi", "328Mi")];
+    let proof = repo.plan(&cluster, &both).await.unwrap();
+    assert_adds(
+        &proof,
+        "app/api.yaml",
+        "resources: {limits: {memory: 328Mi}} memory: 256Mi",
+    );
+}
+
+#[tokio::test]
 async fn git_that_has_moved_on_is_refused_with_which_way() {
     for (manifest, reason) in [
         (

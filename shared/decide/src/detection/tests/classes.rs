@@ -19,11 +19,17 @@ fn node(more: Value) -> Value {
 
 fn autoscaler(reason: &str, min: u32, max: u32) -> Value {
     let bounds = json!({ "spec": { "minReplicas": min, "maxReplicas": max }, "status": { "currentReplicas": 5 } });
+    let mut status = condition("ScalingLimited", "True", reason, "");
+    let active = json!({ "type": "ScalingActive", "status": if reason.is_empty() { "False" } else { "True" } });
+    status["status"]["conditions"]
+        .as_array_mut()
+        .unwrap()
+        .push(active);
     object(
         "autoscaling/v2",
         "HorizontalPodAutoscaler",
         "web",
-        with(bounds, condition("ScalingLimited", "True", reason, "")),
+        with(bounds, status),
     )
 }
 

@@ -3,6 +3,7 @@
 mod classes;
 mod episodes;
 mod fingerprints;
+mod kubelet;
 mod pods;
 
 use jiff::{SignedDuration, Timestamp};
@@ -16,6 +17,7 @@ use stanch_api::{
 use super::{
     episode::{self, Step},
     replay::{self, Dump},
+    seen::Seen,
 };
 
 const START: i64 = 1_800_000_000;
@@ -153,7 +155,10 @@ fn dump(objects: &[Value]) -> Dump {
         if object["kind"] == "Event" {
             dump.events.push(serde_json::from_value(object).unwrap());
         } else {
-            dump.objects.push(serde_json::from_value(object).unwrap());
+            let [api_version, kind] =
+                ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap());
+            dump.objects
+                .push(Seen::decode(api_version, kind, &object.to_string()).unwrap());
         }
     }
     dump

@@ -1,0 +1,267 @@
+//! The habits of a real kubelet and of the real HPA controller that the recordings do not vary.
+
+use SignalClass as C;
+
+use super::*;
+use crate::detection::class_now;
+
+fn conditions(all: &[(&str, &str, &str, i64)]) -> Value {
+    let one = |&(r#type, status, reason, since): &(&str, &str, &str, i64)| json!({ "type": r#type, "status": status, "reason": reason, "lastTransitionTime": at(since) });
+    json!({ "status": { "conditions": all.iter().map(one).collect::<Vec<_>>() } })
+}
+
+fn with_container(pod: Value, more: Value) -> Value {
+    let container = with(pod["spec"]["containers"][0].clone(), more);
+    with(pod, json!({ "spec": { "containers": [container] } }))
+}
+
+fn classes(objects: &[Value]) -> Vec<C> {
+    let summary = Detector::seeing(objects).summary();
+    summary.into_iter().map(|(class, _)| class).collect()
+}
+
+#[test]
+fn an_unconfirmed_kill_and_the_oom_kill_that_follows_are_one_incident_about_memory() {
+    let mut detector = Detector::seeing(&[pod(1, restarted("Error", 137, -5))]);
+    assert_eq!(class_now(&detector.incidents[0]), Some(C::CrashLoop));
+    detector
+        .at(60)
+        .see(&[pod(1, backing_off("OOMKilled", 137, 60))]);
+    assert_eq!(detector.summary(), [(C::CrashLoop, 2)]);
+    assert_eq!(class_now(&detector.incidents[0]), Some(C::Memory));
+
+    let mut own_crash = Detector::seeing(&[pod(1, backing_off("Error", 2, -5))]);
+    own_crash.see(&[pod(2, backing_off("OOMKilled", 137, 0))]);
+    assert_eq!(own_crash.summary(), [(C::CrashLoop, 1), (C::Memory, 1)]);
+}
+
+#[test]
+fn a_kill_is_a_probes_only_if_the_kubelet_said_so_during_that_run() {
+    let mut status = restarted("Error", 137, -5);
+    status["lastState"]["terminated"]["startedAt"] = json!(at(-40));
+    let killed = with_container(pod(1, status), json!({ "livenessProbe": {} }));
+    for (message, second, container, expected) in [
+        (
+            "Container app failed liveness probe, will be restarted",
+            -10,
+            "app",
+            C::Probe,
+        ),
+        (
+            "Container app failed liveness probe, will be restarted",
+            -900,
+            "app",
+            C::CrashLoop,
+        ),
+        (
+            "Container proxy failed liveness probe, will be restarted",
+            -10,
+            "proxy",
+            C::CrashLoop,
+        ),
+        ("Stopping container app", -10, "app", C::CrashLoop),
+    ] {
+        let said = json!({
+            "type": "Normal", "firstTimestamp": at(second), "lastTimestamp": at(second),
+            "involvedObject": { "fieldPath": format!("spec.containers{{{container}}}") },
+        });
+        let killing = with(event(&killed, "Killing", message, 1), said);
+        assert_eq!(
+            classes(&[killing, killed.clone()]),
+            [expected],
+            "{message} at {second}"
+        );
+    }
+}
+
+#[test]
+fn a_container_that_stopped_with_its_sandbox_is_no_crash_until_it_backs_off() {
+    let sandbox = |status, since| conditions(&[("PodReadyToStartContainers", status, "", since)]);
+    for (container, sandbox, expected) in [
+        (restarted("Error", 137, -60), sandbox("True", -10), vec![]),
+        (
+            with(restarted("Error", 143, -60), json!({ "restartCount": 5 })),
+            sandbox("False", -10),
+            vec![],
+        ),
+        (
+            restarted("Error", 137, -60),
+            sandbox("True", -3000),
+            vec![C::CrashLoop],
+        ),
+        (
+            backing_off("Error", 137, -60),
+            sandbox("True", -10),
+            vec![C::CrashLoop],
+        ),
+        (
+            restarted("OOMKilled", 137, -60),
+            sandbox("True", -10),
+            vec![C::Memory],
+        ),
+    ] {
+        let pod = with(pod(1, container), sandbox);
+        assert_eq!(classes(std::slice::from_ref(&pod)), expected, "{pod}");
+    }
+}
+
+#[test]
+fn a_jobs_container_is_silent_while_retries_remain() {
+    for (policy, limit, restarts, expected) in [
+        ("OnFailure", 6, 4, vec![]),
+        ("OnFailure", 6, 5, vec![C::CrashLoop]),
+        ("OnFailure", 1_000_000, 9, vec![C::CrashLoop]),
+        // Only a container's own restart rules restart it in such a pod, and they know no limit.
+        ("Never", 0, 2, vec![]),
+        ("Never", 0, 5, vec![C::CrashLoop]),
+    ] {
+        let job = object(
+            "batch/v1",
+            "Job",
+            "task",
+            json!({ "spec": { "backoffLimit": limit } }),
+        );
+        let status = with(
+            backing_off("Error", 1, -5),
+            json!({ "restartCount": restarts }),
+        );
+        let pod = with(
+            owned_by(&job, pod(1, status)),
+            json!({ "spec": { "restartPolicy": policy } }),
+        );
+        let back_off = event(
+            &pod,
+            "BackOff",
+            "Back-off restarting failed container app",
+            4,
+        );
+        assert_eq!(
+            classes(&[job, pod, back_off]),
+            expected,
+            "{policy} {limit} {restarts}"
+        );
+    }
+}
+
+#[test]
+fn a_container_that_its_own_policy_leaves_down_is_a_fault() {
+    let down = pod(1, json!({ "state": ended("Error", 1, -60) }));
+    assert_eq!(classes(std::slice::from_ref(&down)), []);
+    let never = with_container(down, json!({ "restartPolicy": "Never" }));
+    assert_eq!(classes(&[never]), [C::CrashLoop]);
+}
+
+#[test]
+fn only_a_scant_limit_makes_a_failed_sandbox_or_mount_a_memory_fault() {
+    let killed = "runc create failed: container init was OOM-killed (memory limit too low?)";
+    let full = "write token: no space left on device";
+    for (limit, reason, message, expected) in [
+        ("4Mi", "FailedCreatePodSandBox", killed, C::Memory),
+        ("256Mi", "FailedCreatePodSandBox", killed, C::Node),
+        ("4Mi", "FailedCreatePodSandBox", "no IP address", C::Node),
+        ("512m", "FailedMount", full, C::Memory),
+        ("4Mi", "FailedMount", full, C::Volume),
+        ("4Mi", "MemoryLimitTooLow", "so they say", C::Other),
+    ] {
+        let pending = json!({ "spec": pod_spec(limit), "status": { "phase": "Pending" } });
+        let pod = with(pod(1, waiting("ContainerCreating", "")), pending);
+        assert_eq!(
+            classes(&[event(&pod, reason, message, 3), pod]),
+            [expected],
+            "{limit} {message}"
+        );
+    }
+}
+
+#[test]
+fn an_eviction_from_a_workload_that_is_being_deleted_opens_nothing() {
+    let evicted =
+        json!({ "status": { "phase": "Failed", "reason": "Evicted", "startTime": at(-60) } });
+    let deleted = with(
+        deployment(4, 3),
+        json!({ "metadata": { "deletionTimestamp": at(0) } }),
+    );
+    assert_eq!(classes(&[deleted, with(pod(1, json!({})), evicted)]), []);
+}
+
+#[test]
+fn a_stateful_sets_broken_pod_is_a_fault_though_its_image_has_been_replaced() {
+    let mut template = pod_spec("256Mi");
+    template["containers"][0]["image"] = "shop/web:3".into();
+    for (policy, expected) in [("OrderedReady", vec![C::CrashLoop]), ("Parallel", vec![])] {
+        let spec = json!({ "podManagementPolicy": policy, "template": { "spec": template } });
+        let set = object(
+            "apps/v1",
+            "StatefulSet",
+            "db",
+            json!({ "spec": spec, "status": { "updateRevision": "db-new" } }),
+        );
+        let outdated =
+            json!({ "metadata": { "labels": { "controller-revision-hash": "db-old" } } });
+        let pod = with(owned_by(&set, pod(1, backing_off("Error", 1, 0))), outdated);
+        assert_eq!(classes(&[set, pod]), expected, "{policy}");
+    }
+}
+
+#[test]
+fn a_system_oom_that_a_restarted_kubelet_repeats_counts_once() {
+    let node = with(
+        object("v1", "Node", "n1", json!({})),
+        json!({ "metadata": { "namespace": null } }),
+    );
+    let first = event(
+        &node,
+        "SystemOOM",
+        "System OOM encountered, victim process: app, pid: 4837",
+        1,
+    );
+    let again = with(
+        first.clone(),
+        json!({ "metadata": { "uid": uid("again") }, "lastTimestamp": at(90) }),
+    );
+    assert_eq!(
+        Detector::seeing(&[first]).at(90).see(&[again]).summary(),
+        [(C::Node, 1)]
+    );
+}
+
+#[test]
+fn an_autoscalers_stale_conditions_make_no_ceiling_and_hide_no_lost_target() {
+    let hpa = |able, active, current: Option<u32>| {
+        let all = conditions(&[
+            ("AbleToScale", able, "", -600),
+            ("ScalingActive", active, "", -600),
+            ("ScalingLimited", "True", "TooManyReplicas", -600),
+        ]);
+        let mut hpa = object("autoscaling/v2", "HorizontalPodAutoscaler", "web", all);
+        hpa["spec"]["maxReplicas"] = 5.into();
+        current
+            .into_iter()
+            .for_each(|count| hpa["status"]["currentReplicas"] = count.into());
+        hpa
+    };
+    assert_eq!(classes(&[hpa("True", "True", Some(5))]), [C::Autoscaler]);
+    for stale in [
+        hpa("True", "False", Some(5)),
+        hpa("False", "True", Some(5)),
+        hpa("True", "True", None),
+    ] {
+        assert_eq!(classes(std::slice::from_ref(&stale)), [], "{stale}");
+    }
+    let lost = hpa("False", "True", Some(5));
+    let detector = Detector::seeing(&[
+        event(
+            &lost,
+            "FailedGetScale",
+            "deployments/scale.apps \"web\" not found",
+            3,
+        ),
+        lost,
+    ]);
+    let reasons: Vec<_> = detector
+        .incidents
+        .iter()
+        .map(|incident| &incident.spec.reason)
+        .collect();
+    assert_eq!(reasons, ["FailedGetScale"]);
+}
