@@ -32,7 +32,10 @@ async fn in_time(world: &World, name: &str, holds: impl Fn(&Incident) -> bool) -
         if let Some(found) = all.iter().find(|incident| holds(incident)) {
             return Ok(found.clone());
         }
-        world.advance_minutes(1);
+        // Minutes that pass during an investigation would use up its time before the model is asked.
+        if all.iter().all(|i| i.state().phase != Phase::Investigating) {
+            world.advance_minutes(1);
+        }
         anyhow::bail!("there is {all:?}")
     })
     .await
