@@ -6,6 +6,7 @@ Usage: tools.py NAME...   where NAME is a group, or a program that a group holds
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import os
 import shutil
 import subprocess
@@ -32,6 +33,8 @@ class Group(NamedTuple):
 RENDERERS = ("kustomize==5.8.1", "kubernetes-helm==4.2.0")
 # What goes into Lambda's layer is for Linux, whatever machine installs it.
 PLATFORMS = {"layer": "linux-64"}
+# Scripts that check the host before a group's packages are installed, and build on them afterwards.
+BUILDERS = {"real-node": Path(__file__).with_name("machine.py")}
 
 GROUPS = {
     "rattler": Group(programs=(), pypi=("py-rattler==0.30.0",)),
@@ -56,6 +59,7 @@ GROUPS = {
             "gitea==1.25.5",
         ),
     ),
+    "real-node": Group(programs=(), conda=("kubernetes-node==1.34.3", "runc==1.4.1")),
     "lambda": Group(
         programs=("cargo-lambda", "node"),
         conda=("nodejs==26.10.0",),
@@ -103,11 +107,17 @@ def locked(name: str) -> Iterator[None]:
         yield
 
 
+def inputs(name: str) -> str:
+    """All that decides what a group's folder holds."""
+    script = hashlib.sha256(BUILDERS[name].read_bytes()).hexdigest() if name in BUILDERS else ""
+    return repr(GROUPS[name]) + script
+
+
 def is_installed(name: str) -> bool:
     group, stamp = GROUPS[name], TOOLS / name / "installed"
     return (
         stamp.exists()
-        and stamp.read_text() == repr(group)
+        and stamp.read_text() == inputs(name)
         and all((TOOLS / "bin" / program).exists() for program in group.programs)
     )
 
@@ -143,13 +153,19 @@ def ensure(name: str) -> None:
         if is_installed(name):
             return
         group, home = GROUPS[name], TOOLS / name
+        builder = BUILDERS.get(name)
+        # It has said in one line what is wrong.
+        if builder and subprocess.run((sys.executable, builder, "check"), check=False).returncode:
+            sys.exit(1)
         print("Installing", ", ".join(group.conda + group.pypi + group.npm), file=sys.stderr)
         shutil.rmtree(home, ignore_errors=True)
         home.mkdir()
         install_packages(group, home)
+        if builder:
+            run(sys.executable, builder, "build", home)
         link_programs(group, home)
         # Written last, so that an interrupted install starts again.
-        (home / "installed").write_text(repr(group))
+        (home / "installed").write_text(inputs(name))
 
 
 def group_of(wanted: str) -> str:

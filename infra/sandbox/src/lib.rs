@@ -15,6 +15,7 @@ mod moto;
 pub mod node;
 pub mod process;
 pub mod proxy;
+pub mod real_node;
 pub mod receiver;
 pub mod scratch;
 pub mod tls;
@@ -31,6 +32,7 @@ pub use moto::Moto;
 pub use node::Node;
 pub use process::Process;
 pub use proxy::Proxy;
+pub use real_node::RealNode;
 pub use tools::{binary, tool, workspace};
 pub use wait::{eventually, within};
 

@@ -52,9 +52,11 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// Serves for `127.0.0.1` and `localhost`, and as a Kubernetes user with at most one group.
+    /// Serves for loopback, also as a real node sees it, and as a Kubernetes user with at most one
+    /// group.
     pub fn issue(name: &str, group: Option<&str>) -> Result<Self> {
-        let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+        let names = ["127.0.0.1", "localhost", crate::real_node::HOST_ADDRESS];
+        let mut params = CertificateParams::new(names.map(String::from))?;
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::CommonName, name);
         if let Some(group) = group {

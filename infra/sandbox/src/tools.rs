@@ -15,14 +15,20 @@ pub fn workspace() -> &'static Path {
 pub fn tool(name: &str) -> Result<PathBuf> {
     let path = workspace().join(".tools/bin").join(name);
     if !path.exists() {
-        let status = Command::new("python3")
-            .arg(workspace().join("infra/sandbox/tools.py"))
-            .arg(name)
-            .status()
-            .context("could not run python3, which installs the sandbox's tools")?;
-        ensure!(status.success(), "could not install {name}");
+        install(name)?;
     }
     Ok(path)
+}
+
+/// Installs a group or a program, unless it is there and up to date.
+pub(crate) fn install(name: &str) -> Result<()> {
+    let status = Command::new("python3")
+        .arg(workspace().join("infra/sandbox/tools.py"))
+        .arg(name)
+        .status()
+        .context("could not run python3, which installs the sandbox's tools")?;
+    ensure!(status.success(), "could not install {name}");
+    Ok(())
 }
 
 /// The path of one of the workspace's binaries, from the same profile as the caller.

@@ -1,5 +1,6 @@
 //! The four real processes of a cluster.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -18,7 +19,50 @@ const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronj
     garbagecollector,namespace,serviceaccount,resourcequota,clusterrole-aggregation,\
     persistentvolume-binder,pvc-protection,pv-protection";
 
+pub type FeatureGates = BTreeMap<String, bool>;
+
+/// The nodes that a control plane is set up for.
+pub enum Nodes {
+    StandIn,
+    Real(FeatureGates),
+}
+
+impl Nodes {
+    fn api_server_flags(&self) -> &'static [&'static str] {
+        match self {
+            Self::StandIn => &[
+                "--authorization-mode=RBAC",
+                "--kubelet-preferred-address-types=InternalIP",
+                // No node controller runs to take the not-ready taint off again.
+                "--disable-admission-plugins=TaintNodesByCondition",
+            ],
+            Self::Real(_) => &[
+                "--authorization-mode=Node,RBAC",
+                "--kubelet-preferred-address-types=ExternalIP",
+                "--kubelet-client-certificate=kubelet-client/tls.crt",
+                "--kubelet-client-key=kubelet-client/tls.key",
+            ],
+        }
+    }
+
+    fn controller_flags(&self) -> Vec<String> {
+        match self {
+            Self::StandIn => vec![format!("--controllers={CONTROLLERS}")],
+            Self::Real(_) => vec![format!("--root-ca-file={}", tls::ca_path().display())],
+        }
+    }
+
+    fn gate_flags(&self) -> Vec<String> {
+        let flag = |(name, on)| format!("--feature-gates={name}={on}");
+        match self {
+            Self::StandIn => Vec::new(),
+            Self::Real(gates) => gates.iter().map(flag).collect(),
+        }
+    }
+}
+
 pub struct ControlPlane {
+    pub nodes: Nodes,
     pub url: String,
     pub kubeconfig: PathBuf,
     pub controllers: Vec<Process>,
@@ -29,9 +73,15 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     /// Starts etcd and the API server.
-    pub async fn start() -> Result<Self> {
+    pub async fn start(nodes: Nodes) -> Result<Self> {
         let dir = scratch::dir("cluster")?;
         Identity::issue("kube-apiserver", None)?.write_to(dir.path())?;
+        if let Nodes::Real(_) = nodes {
+            // A real kubelet asks the API server what its caller may do.
+            let client = dir.path().join("kubelet-client");
+            std::fs::create_dir(&client)?;
+            Identity::issue("kubelet-client", Some("system:masters"))?.write_to(&client)?;
+        }
         let etcd = Etcd::start(dir.path()).await?;
         let port = scratch::free_port()?;
         let url = format!("https://127.0.0.1:{port}");
@@ -46,27 +96,27 @@ impl ControlPlane {
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
-            "--authorization-mode=RBAC",
             "--tls-cert-file=tls.crt",
             "--tls-private-key-file=tls.key",
             "--service-account-key-file=tls.crt",
             "--service-account-signing-key-file=tls.key",
             "--service-cluster-ip-range=10.0.0.0/16",
-            "--kubelet-preferred-address-types=InternalIP",
             "--allow-privileged",
-            // No node controller runs to take the not-ready taint off again.
-            "--disable-admission-plugins=TaintNodesByCondition",
             // The rest saves CPU, and changes nothing that a client can see.
             "--enable-priority-and-fairness=false",
             "--etcd-count-metric-poll-period=0",
             "--etcd-db-metric-poll-interval=0",
             "--profiling=false",
         ]);
+        command
+            .args(nodes.api_server_flags())
+            .args(nodes.gate_flags());
         // Its heap is large enough for memory to matter as well as CPU.
         command.env("GOGC", "200");
         let api_server = Process::spawn(command)?;
         let kubeconfig = PathBuf::new();
         let mut plane = Self {
+            nodes,
             url,
             kubeconfig,
             controllers: Vec::new(),
@@ -87,17 +137,17 @@ impl ControlPlane {
 
     /// Starts the controller manager and the scheduler, in place of any that run.
     pub fn start_controllers(&mut self) -> Result<()> {
-        let controllers = format!("--controllers={CONTROLLERS}");
         self.controllers.clear();
-        for (program, flag) in [
-            ("kube-controller-manager", Some(controllers)),
-            ("kube-scheduler", None),
+        for (program, flags) in [
+            ("kube-controller-manager", self.nodes.controller_flags()),
+            ("kube-scheduler", Vec::new()),
         ] {
             let mut command = tool_command(program)?;
             command
                 .arg("--kubeconfig")
                 .arg(&self.kubeconfig)
-                .args(flag)
+                .args(flags)
+                .args(self.nodes.gate_flags())
                 .args([
                     "--leader-elect=false",
                     "--secure-port=0",

@@ -14,8 +14,8 @@ use kube::core::Request;
 use serde_json::{Value, json};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
-use self::control_plane::ControlPlane;
 pub use self::control_plane::client_for;
+use self::control_plane::{ControlPlane, FeatureGates, Nodes};
 use self::objects::{Objects, documents, reference};
 use self::pool::{Lease, Member};
 use crate::process::{run, tool_command};
@@ -40,8 +40,25 @@ impl Cluster {
 
     /// Like [`Self::lease`], but a new cluster that is stopped when it is dropped.
     pub async fn start(crds: &str) -> Result<Self> {
-        let (member, objects) = Box::pin(Member::start(crds)).await?;
+        let (member, objects) = Box::pin(Member::start(crds, Nodes::StandIn)).await?;
         Ok(Self::new(member, objects, None))
+    }
+
+    /// Like [`Self::start`], but with every controller, for a [`crate::RealNode`] to join. The
+    /// feature gates are set on the control plane and on that node's kubelet.
+    pub async fn start_for_real_node(crds: &str, feature_gates: &[(&str, bool)]) -> Result<Self> {
+        let gates = feature_gates.iter().map(|&(name, on)| (name.into(), on));
+        let nodes = Nodes::Real(gates.collect());
+        let (member, objects) = Box::pin(Member::start(crds, nodes)).await?;
+        Ok(Self::new(member, objects, None))
+    }
+
+    /// `None` unless it is from [`Self::start_for_real_node`].
+    pub(crate) async fn real_node_gates(&self) -> Option<FeatureGates> {
+        match &self.plane().await.nodes {
+            Nodes::StandIn => None,
+            Nodes::Real(gates) => Some(gates.clone()),
+        }
     }
 
     fn new(member: Member, objects: Objects, lease: Option<Lease>) -> Self {

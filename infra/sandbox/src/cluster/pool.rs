@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex};
 use anyhow::{Result, ensure};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::control_plane::{ControlPlane, client_for};
+use super::control_plane::{ControlPlane, Nodes, client_for};
 use super::crds::Installed;
 use super::objects::{Objects, reference};
 use crate::{eventually, lock};
@@ -39,8 +39,8 @@ pub struct Member {
 }
 
 impl Member {
-    pub async fn start(crds: &str) -> Result<(Self, Objects)> {
-        let mut plane = ControlPlane::start().await?;
+    pub async fn start(crds: &str, nodes: Nodes) -> Result<(Self, Objects)> {
+        let mut plane = ControlPlane::start(nodes).await?;
         let objects = Objects::new(client_for(&plane.kubeconfig).await?);
         let mut installed = Installed::default();
         // The garbage collector looks for new kinds only twice a minute, so the CRDs come first.
@@ -119,7 +119,7 @@ impl Lease {
                 Err(error) => eprintln!("sandbox: replacing a cluster: {error:#}"),
             }
         }
-        let (member, objects) = Member::start(crds).await?;
+        let (member, objects) = Member::start(crds, Nodes::StandIn).await?;
         Ok((lease, member, objects))
     }
 
