@@ -14,6 +14,7 @@ mod denials;
 mod failed_fixes;
 mod git_faults;
 mod incidents;
+mod kubelet_habits;
 mod model;
 mod pull_requests;
 mod shipping;
