@@ -117,6 +117,10 @@ impl Head {
         }
     }
 
+    pub async fn descends_from(&self, commit: &str) -> Result<bool, Unproven> {
+        Ok(self.forge.is_ancestor(commit, &self.commit).await?)
+    }
+
     /// Whether edits proven here are those recorded at `base`: the same text, at the places that
     /// those lines have since moved to. The same text elsewhere in the file is another edit.
     pub async fn has_same_edits(

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use stanch_api::{
     ConditionStatus::Unknown, Function, Managed, RemediationRequest, request_condition::PLAN_FRESH,
 };
-use stanch_decide::remediation::{Target, Why, phases::Step, source::ProvenEdit};
+use stanch_decide::remediation::{Target, Why, phases::Step, plan, source::ProvenEdit};
 use stanch_remediation::{advance, read_settings, stand_down};
 use stanch_runtime::{ClusterError, Context};
 
@@ -72,6 +72,9 @@ async fn reprove(
     let source = Source::find(cluster, &settings, &Target::bare(object)).await?;
     let head = source.head(cluster).await?;
     *tried = Some((head.commit.clone(), source.delivery_id().to_owned()));
+    if !head.descends_from(&planned.base_commit).await? {
+        return Err(Unproven::Stale(plan::base_dropped(planned)));
+    }
     let proven = source.prove(&head, request).await?;
     if head
         .has_same_edits(&proven.edits, &planned.base_commit, &status.edits)

@@ -10,7 +10,7 @@ use stanch_decide::remediation::{
     Why, description,
     follow::{CLOSING, Ending},
     phases::{REMIND_AFTER, Step, poll_interval, time_in_phase},
-    reason,
+    plan, reason,
 };
 use stanch_forge::{Mergeable, PullRequest, Review, Thread};
 use stanch_remediation::Setback;
@@ -116,7 +116,21 @@ impl Session<'_> {
                 )
                 .await;
         }
-        let is_proven = self.is_proven_at_head().await?;
+        let head = self.forge.branch_head(&self.source.target_branch).await?;
+        // `policy` checks this too, but a merge that needs no person must not wait for it or rest on it.
+        if let Some(head) = head.as_ref().filter(|_| self.may_auto_merge())
+            && !self
+                .forge
+                .is_ancestor(&self.source.base_commit, head)
+                .await?
+        {
+            let ending = Ending {
+                phase: Phase::Superseded,
+                why: plan::base_dropped(&self.source),
+            };
+            return self.close(Some(pull.clone()), &ending).await;
+        }
+        let is_proven = self.is_proven_at(head).await?;
         let review = self.forge.review(pull).await?;
         if !self.may_auto_merge() {
             self.await_review(&review).await?;

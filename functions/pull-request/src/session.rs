@@ -59,11 +59,6 @@ impl Session<'_> {
     }
 
     /// Whether the plan is proven at the target branch's head. If not, `policy` is asked to do that.
-    pub async fn is_proven_at_head(&mut self) -> Result<bool, Setback> {
-        let head = self.forge.branch_head(&self.source.target_branch).await?;
-        self.is_proven_at(head).await
-    }
-
     pub async fn is_proven_at(&mut self, head: Option<String>) -> Result<bool, Setback> {
         let status = self.request.state();
         let was_tried = head.is_some()

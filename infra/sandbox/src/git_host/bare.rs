@@ -1,7 +1,8 @@
 //! A bare repository, worked with git's plumbing.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
@@ -11,6 +12,41 @@ use crate::scratch;
 
 pub struct Bare {
     dir: TempDir,
+}
+
+pub fn git(repository: &Path, args: &[&str], input: impl Into<Stdio>) -> Result<Vec<u8>> {
+    let mut git = command("git")?;
+    git.args(args)
+        .env("GIT_DIR", repository)
+        .env("GIT_CONFIG_NOSYSTEM", "1");
+    for role in ["AUTHOR", "COMMITTER"] {
+        git.env(format!("GIT_{role}_NAME"), "Sandbox")
+            .env(format!("GIT_{role}_EMAIL"), "sandbox@example.com");
+    }
+    let output = git.stdin(input).output()?;
+    ensure!(
+        output.status.success(),
+        "git {}: {}",
+        args[0],
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(output.stdout)
+}
+
+/// `commit` or, with `as_root`, a new commit of the same files that has no parent.
+pub fn rewritten(repository: &Path, commit: &str, as_root: bool) -> Result<String> {
+    if !as_root {
+        return Ok(commit.to_owned());
+    }
+    let args = [
+        "commit-tree",
+        "-m",
+        "Start again",
+        &format!("{commit}^{{tree}}"),
+    ];
+    Ok(String::from_utf8(git(repository, &args, Stdio::null())?)?
+        .trim()
+        .to_owned())
 }
 
 impl Bare {
@@ -33,24 +69,9 @@ impl Bare {
     }
 
     fn git(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let mut git = command("git")?;
-        git.args(args)
-            .env("GIT_DIR", self.path())
-            .env("GIT_CONFIG_NOSYSTEM", "1");
-        for role in ["AUTHOR", "COMMITTER"] {
-            git.env(format!("GIT_{role}_NAME"), "Sandbox")
-                .env(format!("GIT_{role}_EMAIL"), "sandbox@example.com");
-        }
         let input_path = self.dir.path().join("input");
         std::fs::write(&input_path, input)?;
-        let output = git.stdin(File::open(input_path)?).output()?;
-        ensure!(
-            output.status.success(),
-            "git {}: {}",
-            args[0],
-            String::from_utf8_lossy(&output.stderr)
-        );
-        Ok(output.stdout)
+        git(&self.path(), args, File::open(input_path)?)
     }
 
     fn text(&self, args: &[&str]) -> Result<String> {

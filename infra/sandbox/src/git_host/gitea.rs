@@ -96,6 +96,26 @@ impl HostedRepository for Relayed {
             .map(drop)
     }
 
+    async fn force_push(&self, branch: &str, commit: &str, as_root: bool) -> Result<()> {
+        let Repository {
+            path,
+            clone_url,
+            gitea,
+            ..
+        } = &self.repository;
+        let pushed = format!(
+            "+{}:refs/heads/{branch}",
+            super::bare::rewritten(path, commit, as_root)?
+        );
+        let trust = format!("http.sslCAInfo={}", tls::ca_path().display());
+        let sign_in = format!(
+            "http.extraHeader=Authorization: token {}",
+            gitea.owner_token
+        );
+        let args = ["-c", &trust, "-c", &sign_in, "push", clone_url, &pushed];
+        super::bare::git(path, &args, std::process::Stdio::null()).map(drop)
+    }
+
     async fn read(&self, branch: &str, path: &str) -> Result<String> {
         self.repository.read(branch, path).await
     }

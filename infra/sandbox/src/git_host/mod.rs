@@ -56,6 +56,8 @@ pub trait HostedRepository: Send + Sync {
     /// Adds or replaces (path, content) files on a branch. Returns the commit.
     async fn commit(&self, branch: &str, message: &str, files: &[(&str, &str)]) -> Result<String>;
     async fn create_branch(&self, branch: &str, commit: &str) -> Result<()>;
+    /// Force-pushes `commit` to a branch or, with `as_root`, a copy of it that has no history.
+    async fn force_push(&self, branch: &str, commit: &str, as_root: bool) -> Result<()>;
     async fn read(&self, branch: &str, path: &str) -> Result<String>;
     async fn head(&self, branch: &str) -> Result<String>;
     async fn branches(&self) -> Result<Vec<String>>;

@@ -193,6 +193,13 @@ impl HostedRepository for StandIn {
         self.state.change(|state| state.push(branch, commit))
     }
 
+    async fn force_push(&self, branch: &str, commit: &str, as_root: bool) -> Result<()> {
+        self.state.change(|state| {
+            let commit = super::bare::rewritten(&state.git.path(), commit, as_root)?;
+            state.push(branch, &commit)
+        })
+    }
+
     async fn read(&self, branch: &str, path: &str) -> Result<String> {
         Ok(String::from_utf8(
             self.state()

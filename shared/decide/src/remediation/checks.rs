@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::ResourceExt;
-use stanch_api::{Action, RemediationRequestSpec, VerificationCheck as Check};
+use stanch_api::{
+    Action, RemediationRequestSpec, SetContainerMemoryLimit, VerificationCheck as Check,
+};
 
-use super::{Target, Why, reason};
+use super::{Target, Why, bounds::numbers, reason};
 use crate::workload::{
     self, Autoscaler, Memory, Unhealthy, Updates, Workload, autoscaler::Scaling,
 };
@@ -34,6 +36,19 @@ fn lapsed(reason: &str, message: impl Into<String>) -> Outcome {
 }
 
 pub const PODS_PENDING: &str = "PodsPending";
+const OTHER_KILL: &str = "OOMKilled";
+
+/// The reason for a kill of `container` in a pod that has the change.
+fn kill_after(change: &SetContainerMemoryLimit, container: &str) -> &'static str {
+    let is_own = change.container == container;
+    if change.desired.bytes() < change.previous.bytes() && (is_own || change.is_of_pod()) {
+        reason::KILLED_AFTER_DECREASE
+    } else if is_own {
+        reason::KILLED_AGAIN
+    } else {
+        OTHER_KILL
+    }
+}
 
 /// The request's own checks, and those that its action always needs.
 pub fn required(spec: &RemediationRequestSpec) -> BTreeSet<Check> {
@@ -165,7 +180,10 @@ impl Subject<'_> {
                 ),
             };
         }
-        if replicas.desired == 0 {
+        if replicas.desired == 0 && matches!(self.action, Action::AdjustKedaMaxReplicas(_)) {
+            // KEDA does that once the queue has drained.
+            Ok(())
+        } else if replicas.desired == 0 {
             no_evidence(
                 "ScaledToZero",
                 "The workload is scaled to zero, so nothing has run with the change.",
@@ -234,24 +252,16 @@ impl Subject<'_> {
         for pod in changed_pods(self.action, workload) {
             for status in workload::container_statuses(pod) {
                 if workload::oom_kills(status).any(|(_, at)| raised || at >= self.delivered_at) {
-                    let again = matches!(self.action, Action::SetContainerMemoryLimit(memory)
-                        if memory.container == status.name);
+                    let reason = match self.action {
+                        Action::SetContainerMemoryLimit(memory) => kill_after(memory, &status.name),
+                        _ => OTHER_KILL,
+                    };
                     let message = format!(
                         "The container {} of {} was OOM-killed after the change.",
                         status.name,
                         pod.name_any()
                     );
-                    return Err((
-                        Shortfall::Broken,
-                        Why::new(
-                            if again {
-                                reason::KILLED_AGAIN
-                            } else {
-                                "OOMKilled"
-                            },
-                            message,
-                        ),
-                    ));
+                    return Err((Shortfall::Broken, Why::new(reason, message)));
                 }
             }
         }
@@ -259,12 +269,19 @@ impl Subject<'_> {
     }
 
     fn backlog_falls(&self, autoscaler: &Autoscaler) -> Outcome {
+        // A rate or a schedule does not fall as replicas are added, and a drained queue leaves no metric.
+        let current = autoscaler.current_replicas();
+        let has_outgrown = numbers(self.action)
+            .is_some_and(|(previous, desired)| desired > previous && current > previous);
+        let is_drained =
+            (self.target.workload.as_ref()).is_some_and(|workload| workload.replicas.desired == 0);
+        if has_outgrown || is_drained || autoscaler.scaling() == Scaling::Active {
+            return Ok(());
+        }
         match (self.backlog_peak, autoscaler.backlog()) {
             // The HPA rounds each replica's share, so a fall of under a hundredth may be none.
             (_, Some(0)) => Ok(()),
-            (Some(before), Some(now))
-                if now.saturating_add(autoscaler.current_replicas()) < before - before / 100 =>
-            {
+            (Some(before), Some(now)) if now.saturating_add(current) < before - before / 100 => {
                 Ok(())
             }
             (Some(before), Some(now)) => lapsed(

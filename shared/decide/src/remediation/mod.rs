@@ -12,6 +12,8 @@ pub mod plan;
 pub mod review;
 pub mod source;
 pub mod verification;
+#[cfg(test)]
+mod verification_tests;
 
 use std::collections::BTreeMap;
 
@@ -65,6 +67,8 @@ impl Why {
 pub mod reason {
     /// The new limit was exceeded too, so the next raise is due.
     pub const KILLED_AGAIN: &str = "KilledAgain";
+    /// A lowered limit was exceeded, so it is put back.
+    pub const KILLED_AFTER_DECREASE: &str = "KilledAfterDecrease";
     /// A person closed the pull request unmerged.
     pub const REJECTED: &str = "Rejected";
     pub const ALREADY_IN_GIT: &str = "AlreadyInGit";

@@ -59,6 +59,17 @@ pub fn target_replaced(request: &RemediationRequest) -> Why {
     )
 }
 
+/// A pull request brings its whole history along, so merging it would restore what was dropped.
+pub fn base_dropped(source: &stanch_api::ResolvedSource) -> Why {
+    let (base, branch) = (&source.base_commit, &source.target_branch);
+    Why::new(
+        "BaseDropped",
+        format!(
+            "The edit was made on {base}, which is no longer in the history of {branch}. Merging it would bring the dropped commits back."
+        ),
+    )
+}
+
 /// The input in the cluster that has changed since the plan was made, if one has.
 pub fn changed_input(
     request: &RemediationRequest,

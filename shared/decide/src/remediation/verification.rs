@@ -14,6 +14,7 @@ use super::{
     Target, Why,
     checks::{self, Shortfall, Subject},
     phases::{CARRY_ON, Step, is_overdue},
+    reason,
 };
 use crate::{
     propose::Capacity,
@@ -214,7 +215,11 @@ fn run_checks(step: &mut Step, spec: &RemediationRequestSpec, target: &Target) {
         return;
     };
     match shortfall {
-        Shortfall::Broken => finish(step, Phase::Failed, &why),
+        Shortfall::Broken => {
+            let is_harm = why.reason == reason::KILLED_AFTER_DECREASE && spec.revert_of.is_none();
+            seen.worse = is_harm.then_some(true);
+            finish(step, Phase::Failed, &why);
+        }
         Shortfall::NoEvidence if overdue => finish(step, Phase::Expired, &why),
         Shortfall::Lapsed if overdue => {
             seen.worse = Some(is_worse(spec, target, seen, &why));

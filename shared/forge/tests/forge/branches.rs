@@ -11,6 +11,7 @@ use crate::host::{AFTER, BEFORE, BRANCH, Host, PATH, allow};
 
 on_every_host!(
     reads_give_the_exact_bytes_of_a_commit_and_tell_absence_from_failure,
+    a_commit_that_a_force_push_dropped_is_no_ancestor,
     a_commit_is_made_once_whichever_reply_is_lost,
     a_commit_sits_on_its_base_whatever_has_become_of_the_base_branch,
     a_branch_that_holds_other_work_is_neither_adopted_nor_deleted,
@@ -59,6 +60,25 @@ async fn reads_give_the_exact_bytes_of_a_commit_and_tell_absence_from_failure(
     assert!(forge.is_ancestor(base, &unknown).await.is_err());
     assert!(forge.read_file(&unknown, PATH).await.is_err());
     assert_eq!(repository.traffic().writes(), 0);
+    Ok(())
+}
+
+async fn a_commit_that_a_force_push_dropped_is_no_ancestor(host: Host) -> Result<()> {
+    let Host {
+        forge,
+        base,
+        repository,
+        ..
+    } = &host;
+    let dropped = repository
+        .commit("main", "Leak it", &[("leak.txt", "x\n")])
+        .await?;
+    for as_root in [false, true] {
+        repository.force_push("main", base, as_root).await?;
+        let head = forge.branch_head("main").await?.context("no head")?;
+        assert!(!forge.is_ancestor(&dropped, &head).await?, "{as_root}");
+        assert_eq!(forge.is_ancestor(base, &head).await?, !as_root);
+    }
     Ok(())
 }
 

@@ -120,6 +120,10 @@ pub async fn trace(objects: &dyn Objects, live_object: &Value) -> Result<Deliver
     let lineage = cluster.lineage(live_object).await?;
     let origin = Origin::of(&lineage);
     let Lineage { chain, holder, git } = lineage;
+    let target = Object::new(live_object.clone());
+    for (object, owner) in [&target].into_iter().chain(&chain[..holder]).zip(&chain) {
+        owners::require_updates(owner, object)?;
+    }
 
     let mut context = chain.clone();
     for link in &chain {

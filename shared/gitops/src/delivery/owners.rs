@@ -233,6 +233,31 @@ fn holder(chain: &[Object], gits: &[Vec<GitSource>]) -> Option<usize> {
     None
 }
 
+/// Flux still lists an object that it has been told not to update, by a label or an annotation.
+pub(super) fn require_updates(owner: &Object, object: &Object) -> Result<()> {
+    if owner.deliverer() != Some(Deliverer::Kustomization) {
+        return Ok(());
+    }
+    for (name, value) in [
+        ("reconcile", "disabled"),
+        ("ssa", "Ignore"),
+        ("ssa", "IfNotPresent"),
+    ] {
+        let key = format!("kustomize.toolkit.fluxcd.io/{name}");
+        let mut marks = object
+            .annotation(&key)
+            .into_iter()
+            .chain(object.label(&key));
+        if marks.any(|mark| mark.eq_ignore_ascii_case(value)) {
+            return Err(Reason::NotDelivered.because(format!(
+                "{} is marked {key}: {value}, so {} would not apply a change to it; remove the mark, or change it by hand",
+                object.id, owner.id
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn flux_applies(owner: &Object, object: &Object) -> bool {
     let ObjectId {
         kind,

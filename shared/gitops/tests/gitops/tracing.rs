@@ -73,6 +73,27 @@ async fn a_label_without_the_inventory_is_not_ownership() {
 }
 
 #[tokio::test]
+async fn an_object_that_flux_is_told_not_to_update_is_refused() {
+    for (place, name, value, is_refused) in [
+        ("annotations", "reconcile", "disabled", true),
+        ("labels", "ssa", "ignore", true),
+        ("annotations", "ssa", "IfNotPresent", true),
+        ("annotations", "ssa", "Merge", false),
+    ] {
+        for (mut cluster, applies) in [(flux(), true), (argo(), false)] {
+            let key = format!("kustomize.toolkit.fluxcd.io/{name}");
+            cluster.edit("Deployment")["metadata"][place][&key] = value.into();
+            let traced = traced(&cluster).await;
+            if is_refused && applies {
+                assert!(refusal(traced, Reason::NotDelivered).message.contains(&key));
+            } else {
+                traced.unwrap();
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_release_with_no_inventory_is_confirmed_by_helms_annotations() {
     let mut cluster = release();
     cluster.edit("HelmRelease")["status"] = json!({});

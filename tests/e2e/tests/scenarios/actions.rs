@@ -153,8 +153,8 @@ async fn a_scaled_object_with_a_backlog_is_raised_and_its_total_backlog_must_fal
     assert_eq!(request.spec.action.to_string(), "maxReplicaCount: 4 → 6");
     world.merge(&request).await?;
     world.request_because("queue", "BacklogNotFalling").await?;
-    // Each replica's share falls by a third, and the total does not.
-    report(&world, "keda-hpa-queue", 6, true, "666666m").await?;
+    // A fall that rounding could explain is none.
+    report(&world, "keda-hpa-queue", 4, true, "999999m").await?;
     world
         .wait_for("the same total is seen", |request: &RemediationRequest| {
             why(request).1.contains("peaked at 4000 and is 3999")

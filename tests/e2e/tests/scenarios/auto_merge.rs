@@ -105,6 +105,49 @@ async fn it_merges_at_once_or_waits_for_required_checks_on_gitea() -> Result<()>
     obeys_the_repositorys_rules(Provider::Gitea).await
 }
 
+/// One request may merge unreviewed and one waits for a person, both on a commit that is then dropped.
+async fn never_brings_a_dropped_commit_back(provider: Provider) -> Result<()> {
+    let world = lenient_world(provider, &["free", "reviewed"]).await?;
+    let clean = world.repo().head("main").await?;
+    world
+        .repo()
+        .commit("main", "Add a key", &[("leak.txt", "key\n")])
+        .await?;
+    let reviewed = world.propose("reviewed").await?;
+    kill(&world, "free").await?;
+    world
+        .ask("free", json!({ "approvalRequired": false }))
+        .await?;
+    let free = world.request_because("free", "AwaitingChecks").await?;
+
+    world.repo().force_push("main", &clean, false).await?;
+    world.skip_to_next_look(&free).await?;
+    for request in [free, reviewed] {
+        world.poll(&request).await?;
+        let ended = world.reaches(&request, Phase::Superseded).await?;
+        assert_eq!(ended.state().reason.as_deref(), Some("BaseDropped"));
+        assert!(!world.pull_of(&ended).await?.open);
+    }
+    assert_eq!(world.repo().head("main").await?, clean);
+    assert_eq!(world.repo().branches().await?, ["main"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_commit_that_a_force_push_dropped_is_not_merged_back_on_github() -> Result<()> {
+    never_brings_a_dropped_commit_back(Provider::GitHub).await
+}
+
+#[tokio::test]
+async fn a_commit_that_a_force_push_dropped_is_not_merged_back_on_gitlab() -> Result<()> {
+    never_brings_a_dropped_commit_back(Provider::GitLab).await
+}
+
+#[tokio::test]
+async fn a_commit_that_a_force_push_dropped_is_not_merged_back_on_gitea() -> Result<()> {
+    never_brings_a_dropped_commit_back(Provider::Gitea).await
+}
+
 #[tokio::test]
 async fn only_a_rules_own_value_for_a_real_symptom_under_an_optional_policy_skips_review()
 -> Result<()> {

@@ -1,0 +1,144 @@
+//! How a merged change ends, from what the cluster shows.
+
+use serde_json::{Value, from_value, json};
+use stanch_api::{Managed, RemediationPhase as Phase};
+
+use super::{
+    Target, reason,
+    verification::{Delivery, advance, revert_for},
+};
+use crate::{
+    triage::tests::{at, request},
+    workload::{Autoscaler, Workload},
+};
+
+fn deployment(limit: &str, replicas: u32, available: u32, container: &Value) -> Target {
+    let spec = json!({ "containers": [{ "name": "app", "resources": { "limits": { "memory": limit }, "requests": { "memory": "1Mi" } } }] });
+    let object = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "api" },
+        "spec": { "replicas": replicas, "template": { "spec": spec } },
+        "status": { "replicas": replicas, "updatedReplicas": replicas, "availableReplicas": available },
+    });
+    let ready = json!({ "type": "Ready", "status": if available > 0 { "True" } else { "False" } });
+    let pod = json!({ "metadata": { "name": "api-1" }, "spec": spec, "status": { "conditions": [ready], "containerStatuses": [container] } });
+    let mut workload = Workload::from_object(&object).unwrap();
+    workload.pods = vec![from_value(pod).unwrap(); replicas as usize];
+    Target {
+        workload: Some(workload),
+        ..Target::bare(object)
+    }
+}
+
+/// Looks once a minute until the request ends. Gives its phase, its reason, and whether it is reverted.
+fn outcome(action: &Value, checks: &[&str], target: &Target) -> (Phase, String, bool) {
+    let status =
+        json!({ "phase": "Merged", "deadline": at(30), "verification": { "availableBefore": 1 } });
+    let mut request = request("fix", 0, status);
+    request.metadata.uid = Some("fix".into());
+    request.spec.action = from_value(action.clone()).unwrap();
+    request.spec.verification.checks = from_value(json!(checks)).unwrap();
+    let delivery = Delivery {
+        revision: Some("abc".into()),
+        ..Delivery::default()
+    };
+    for minute in 0..=31 {
+        if !request.state().phase.is_terminal() {
+            advance(&mut request, Some(target), &delivery, at(minute));
+        }
+    }
+    let status = request.state();
+    (
+        status.phase,
+        status.reason.clone().unwrap(),
+        revert_for(&request).is_some(),
+    )
+}
+
+#[test]
+fn a_memory_change_is_reverted_only_if_it_did_harm() {
+    let ended = |reason, code| json!({ "name": "app", "restartCount": 1, "lastState": { "terminated": { "reason": reason, "exitCode": code } } });
+    let (fine, killed, crashed) = (
+        json!({ "name": "app", "ready": true }),
+        ended("OOMKilled", 137),
+        ended("Error", 1),
+    );
+    for (desired, live, expected) in [
+        (
+            "384Mi",
+            deployment("384Mi", 1, 1, &fine),
+            (Phase::Succeeded, "Stable", false),
+        ),
+        (
+            "384Mi",
+            deployment("384Mi", 1, 0, &killed),
+            (Phase::Failed, reason::KILLED_AGAIN, false),
+        ),
+        (
+            "384Mi",
+            deployment("384Mi", 1, 0, &crashed),
+            (Phase::Failed, "WorkloadUnhealthy", true),
+        ),
+        (
+            "384Mi",
+            deployment("384Mi", 0, 0, &fine),
+            (Phase::Expired, "ScaledToZero", false),
+        ),
+        (
+            "384Mi",
+            deployment("256Mi", 1, 1, &fine),
+            (Phase::Expired, "ValueNotLive", false),
+        ),
+        (
+            "192Mi",
+            deployment("192Mi", 1, 1, &fine),
+            (Phase::Succeeded, "Stable", false),
+        ),
+        (
+            "192Mi",
+            deployment("192Mi", 1, 1, &killed),
+            (Phase::Failed, reason::KILLED_AFTER_DECREASE, true),
+        ),
+    ] {
+        let change = json!({ "container": "app", "previous": "256Mi", "desired": desired });
+        let action =
+            json!({ "type": "SetContainerMemoryLimit", "setContainerMemoryLimit": change });
+        let (phase, reason, is_reverted) = outcome(&action, &[], &live);
+        assert_eq!((phase, reason.as_str(), is_reverted), expected);
+    }
+}
+
+#[test]
+fn a_raised_scaled_object_has_helped_once_it_uses_the_room_or_no_longer_needs_it() {
+    let action = json!({ "type": "AdjustKedaMaxReplicas", "adjustKedaMaxReplicas": { "previousValue": 4, "desiredValue": 6 } });
+    for (replicas, active, limited, expected) in [
+        (6, "True", "True", Phase::Succeeded),
+        (4, "True", "False", Phase::Succeeded),
+        (0, "False", "True", Phase::Succeeded),
+        (4, "True", "True", Phase::Failed),
+        (4, "False", "False", Phase::Failed),
+    ] {
+        // A rate, whose total does not fall as replicas are added.
+        let rate = json!({ "external": { "current": { "value": "600" } } });
+        let hpa = json!({ "status": { "currentReplicas": replicas, "currentMetrics": [rate], "conditions": [
+            { "type": "ScalingActive", "status": active },
+            { "type": "ScalingLimited", "status": limited, "reason": "TooManyReplicas" },
+        ] } });
+        let ready = json!({ "type": "Ready", "status": "True" });
+        let object = json!({ "kind": "ScaledObject", "spec": { "maxReplicaCount": 6 }, "status": { "conditions": [ready] } });
+        let target = Target {
+            autoscaler: Some(Autoscaler::keda(object, Some(hpa))),
+            ..deployment(
+                "256Mi",
+                replicas,
+                replicas,
+                &json!({ "name": "app", "ready": true }),
+            )
+        };
+        let (phase, reason, _) = outcome(
+            &action,
+            &["QueueBacklogDecreasing", "WorkloadHealthy"],
+            &target,
+        );
+        assert_eq!(phase, expected, "{replicas} {active} {limited}: {reason}");
+    }
+}
