@@ -20,6 +20,7 @@ use stanch_runtime::{Cluster, ClusterError};
 
 /// Past this many pods, one list of their owner's pods is cheaper than reading each.
 const MAX_SINGLE_PODS: usize = 6;
+const MAX_KILLS: u32 = 2000;
 const CONCURRENT_READS: usize = 8;
 
 type Result<T> = std::result::Result<T, ClusterError>;
@@ -41,13 +42,30 @@ pub async fn read(cluster: &Cluster, signals: &[Signal]) -> Result<Snapshot> {
         }
         read_each(cluster, wanted, &mut snapshot).await?;
     }
-    for namespace in snapshot.wanted_kills(signals) {
-        let kills = ListParams::default().fields("reason=Killing");
-        for kill in list::<Event, SeenEvent>(cluster, Some(&namespace), &kills).await? {
-            snapshot.insert_kill(kill);
+    read_kills(cluster, signals, &mut snapshot).await;
+    Ok(snapshot)
+}
+
+/// These only name an incident better, so one that cannot be read does not hold it back.
+async fn read_kills(cluster: &Cluster, signals: &[Signal], snapshot: &mut Snapshot) {
+    let pods = snapshot.wanted_kills(signals);
+    let selection = |pod: &ObjectRef| {
+        let fields = match pod.uid.as_ref().filter(|_| pods.len() == 1) {
+            Some(uid) => format!("reason=Killing,involvedObject.uid={uid}"),
+            // The API server reads all of a namespace's Events for any selector.
+            None => "reason=Killing".to_owned(),
+        };
+        (pod.namespace.clone(), fields)
+    };
+    for (namespace, fields) in pods.iter().map(selection).collect::<BTreeSet<_>>() {
+        let params = ListParams::default().fields(&fields).limit(MAX_KILLS);
+        match list::<Event, SeenEvent>(cluster, namespace.as_deref(), &params).await {
+            Ok(kills) => kills
+                .into_iter()
+                .for_each(|kill| snapshot.insert_kill(kill)),
+            Err(error) => tracing::warn!(%error, "could not read the kubelet's Killing Events"),
         }
     }
-    Ok(snapshot)
 }
 
 pub async fn read_namespaces(

@@ -42,9 +42,11 @@ pub struct Counts {
 #[derive(Debug, PartialEq, Eq)]
 pub enum History {
     None,
-    /// In the ReplicaSets that it makes, numbered by this annotation.
+    /// In the ReplicaSets that it makes, which the annotation `number` orders and whose pods have
+    /// the label `hash`.
     ReplicaSets {
         number: &'static str,
+        hash: &'static str,
     },
     /// In ControllerRevisions. A pod is up to date if its `label` has the value at `current`.
     ControllerRevisions {
@@ -71,6 +73,7 @@ pub static KINDS: [Kind; 6] = [
         makes: Some("ReplicaSet"),
         history: History::ReplicaSets {
             number: "deployment.kubernetes.io/revision",
+            hash: "pod-template-hash",
         },
         is_intermediate: false,
     },
@@ -102,7 +105,8 @@ pub static KINDS: [Kind; 6] = [
         makes: None,
         history: History::ControllerRevisions {
             label: "pod-template-generation",
-            current: "/metadata/generation",
+            // Unlike `metadata.generation`, this moves only with the template.
+            current: "/metadata/annotations/deprecated.daemonset.template.generation",
         },
         is_intermediate: false,
     },

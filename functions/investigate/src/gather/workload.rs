@@ -62,7 +62,7 @@ pub(super) async fn read(reader: &Reader<'_>, facts: &mut Facts) -> Result<()> {
         .find_controllers(workload.as_ref().map(|w| w.kind))
         .await?;
     let ready = family.find_pods(facts).await?;
-    facts.controllers = family.newest_controllers();
+    facts.controllers = family.newest_controllers(&revisions);
     if let Some(workload) = &mut workload {
         workload.pods = ready;
         workload.set_revisions(revisions);
@@ -171,12 +171,14 @@ impl<'a> Family<'a> {
     }
 
     /// A rollback reuses an old ReplicaSet, so its revision counts before its age.
-    fn newest_controllers(mut self) -> Vec<Value> {
+    fn newest_controllers(mut self, revisions: &[Revision]) -> Vec<Value> {
         self.controllers.sort_by_cached_key(|controller| {
             let meta = &controller["metadata"];
-            let revision = text(&meta["annotations"]["deployment.kubernetes.io/revision"]);
+            let revision = revisions
+                .iter()
+                .find(|revision| meta["name"] == revision.name);
             let created = text(&meta["creationTimestamp"]).to_owned();
-            std::cmp::Reverse((revision.parse::<i64>().ok(), created))
+            std::cmp::Reverse((revision.map(|revision| revision.number), created))
         });
         self.controllers.truncate(MAX_CONTROLLERS);
         self.controllers

@@ -125,8 +125,12 @@ pub fn class_now(incident: &Incident) -> Option<SignalClass> {
     }
 }
 
+fn symptom_of(spec: &IncidentSpec) -> &str {
+    spec.symptom.as_deref().unwrap_or_default()
+}
+
 fn is_unconfirmed_kill(incident: &Incident) -> bool {
-    let symptom = incident.spec.symptom.as_deref().unwrap_or_default();
+    let symptom = symptom_of(&incident.spec);
     incident.spec.signal_class == Some(SignalClass::CrashLoop)
         && symptom.ends_with(UNCONFIRMED_KILL)
 }
@@ -196,7 +200,6 @@ fn takes_in(incident: &Incident, fault: &Fault) -> bool {
     let same_container = theirs.container.is_none()
         || ours.container.is_none()
         || theirs.container == ours.container;
-    let says = |spec: &IncidentSpec, part| spec.symptom.as_ref().is_some_and(|s| s.contains(part));
     let stops_pods = matches!(
         class,
         C::Memory
@@ -237,7 +240,12 @@ fn takes_in(incident: &Incident, fault: &Fault) -> bool {
         }
         // The pressure that evicted a pod also taints the node against its replacement.
         (C::Eviction, C::Scheduling) => {
-            says(theirs, "low on resource") && says(ours, "untolerated taint")
+            let (eviction, wait) = (symptom_of(theirs), symptom_of(ours));
+            // A newer scheduler does not name the taint, which then has to be the only obstacle.
+            let obstacles = wait.split(". ").next().unwrap_or_default();
+            eviction.contains("low on resource")
+                && (obstacles.contains("-pressure")
+                    || (obstacles.ends_with("taint(s)") && !obstacles.contains(',')))
         }
         (C::Memory | C::CrashLoop, C::Probe) => same_container,
         // Containers that share an image, or a missing Secret, share the fault.

@@ -80,6 +80,7 @@ impl<'a> Court<'a> {
             for (signal, source) in heard {
                 let scales = Scales {
                     policy,
+                    snapshot: self.snapshot,
                     place: &place,
                     live: &live,
                     observed_at: signal.observed_at,

@@ -280,10 +280,7 @@ fn argo(application: &Seen) -> Option<Report<'_>> {
             .iter()
             .filter(|resource| match &resource.health {
                 Some(health) => health.status == "Degraded",
-                None => {
-                    let kind = Kind::named(&resource.kind);
-                    !says_which && kind.is_some_and(Kind::rolls_out)
-                }
+                None => !says_which && Kind::named(&resource.kind).is_some_and(Kind::rolls_out),
             });
         let names: Vec<_> = degraded
             .map(|r| format!("{}/{}/{}", r.kind, r.namespace, r.name))

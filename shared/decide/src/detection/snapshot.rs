@@ -121,6 +121,14 @@ impl Snapshot {
         }
     }
 
+    /// The restarts of every container in those of the owner's pods that have been read.
+    pub(super) fn restarts_under(&self, owner: &ObjectRef) -> u32 {
+        let is_owned = |pod: &&Seen| pod.owner().is_some_and(|own| own.has_name_of(owner));
+        let pods = self.objects.values().flatten().filter(is_owned);
+        let statuses = pods.flat_map(Seen::container_statuses);
+        statuses.fold(0, |sum, status| sum.saturating_add(status.restart_count))
+    }
+
     pub(super) fn kills_of(&self, pod: &Seen) -> &[SeenEvent] {
         let kills = pod
             .metadata
@@ -130,8 +138,8 @@ impl Snapshot {
         kills.map(Vec::as_slice).unwrap_or_default()
     }
 
-    /// The namespaces whose Killing Events may explain these signals, once their pods are read.
-    pub fn wanted_kills(&self, signals: &[Signal]) -> BTreeSet<String> {
+    /// The pods whose Killing Events may explain these signals, once they are read.
+    pub fn wanted_kills(&self, signals: &[Signal]) -> Vec<ObjectRef> {
         let sources = signals.iter().flat_map(|signal| &signal.sources);
         let objects: BTreeSet<&ObjectRef> = sources.map(|source| &source.about.object).collect();
         let was_stopped = |pod: &&Seen| {
@@ -141,9 +149,7 @@ impl Snapshot {
             shapes.any(|shape| may_be_kubelets_kill(shape, pod))
         };
         let pods = objects.into_iter().filter_map(|object| self.get(object));
-        pods.filter(was_stopped)
-            .filter_map(|pod| pod.metadata.namespace.clone())
-            .collect()
+        pods.filter(was_stopped).map(Seen::reference).collect()
     }
 
     pub fn get(&self, object: &ObjectRef) -> Option<&Seen> {
@@ -247,7 +253,7 @@ impl<'a> Place<'a> {
     /// Whether the pod comes from a template that the workload has left behind, in which this
     /// container had another image or memory limit. Templates are compared where there are two,
     /// because admission may have changed the pod.
-    pub fn is_retired(&self, container: &str) -> bool {
+    pub fn is_retired(&self, container: &str, is_about_memory: bool) -> bool {
         let Some(workload) = self.workload() else {
             return false;
         };
@@ -271,14 +277,17 @@ impl<'a> Place<'a> {
                 .filter(|pod| workload.has_replaced(&pod.metadata.labels))
                 .and_then(of_pod),
         };
-        // Where old pods stay until a person acts, their faults are real unless the limit has moved.
+        // Where old pods stay until a person acts, their faults are real, but for a kill at a limit
+        // that has moved.
         let lingers = match workload.updates {
             Updates::Rolling { .. } => false,
             Updates::InOrder => self.object.is_some_and(Seen::is_unwell),
             Updates::Lazily => workload.kind.rolls_out(),
         };
         match (old, settings(workload)) {
-            (Some(old), Some(new)) => old.1 != new.1 || (old.0 != new.0 && !lingers),
+            (Some(old), Some(new)) => {
+                old != new && (!lingers || (is_about_memory && old.1 != new.1))
+            }
             // The container was removed, unless admission added it.
             (Some(_), None) => self.parent.is_some() && workload.spec().is_some(),
             (None, _) => false,

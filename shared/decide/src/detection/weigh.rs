@@ -11,7 +11,7 @@ use super::{
     seen::{ContainerStatus, Seen},
     snapshot::Place,
 };
-use crate::workload::{DEFAULT_RETRIES, OomKill, SIGKILL, autoscaler::Scaling};
+use crate::workload::{DEFAULT_RETRIES, OomKill, Runs, SIGKILL, SIGTERM, autoscaler::Scaling};
 
 /// How long a pod may wait for a node, a volume or its network before that is a symptom.
 pub(super) const PATIENCE_SECONDS: i64 = 30;
@@ -31,6 +31,7 @@ pub struct Weight {
 
 pub struct Scales<'a> {
     pub policy: &'a DetectionPolicySpec,
+    pub snapshot: &'a super::Snapshot,
     pub place: &'a Place<'a>,
     /// What the object's status shows now.
     pub live: &'a [Sighting],
@@ -74,7 +75,7 @@ impl<'a> Scales<'a> {
         if shape
             .container
             .as_ref()
-            .is_some_and(|name| self.place.is_retired(name))
+            .is_some_and(|name| self.place.is_retired(name, class == SignalClass::Memory))
         {
             return Err(Reservation::RetiredTemplate);
         }
@@ -163,17 +164,19 @@ impl<'a> Scales<'a> {
         if stopped_with_sandbox(pod, status, source.last) {
             return Err(Reservation::SandboxStopped);
         }
-        let has_just_ended = status.state.terminated.is_some();
+        let has_just_ended = status.state.terminated.is_some() && !pod.is_finished();
         let spec = pod.container(&status.name);
-        // Until the restart, the runtime may yet label a SIGKILL as an OOM kill.
-        if self.is_looping(pod, shape) || (shape.exit_code == Some(SIGKILL) && !has_just_ended) {
-            Ok(weight)
-        } else if has_just_ended && spec.is_some_and(|spec| spec.restart_policy == "Never") {
+        if has_just_ended && spec.is_some_and(|spec| spec.restart_policy == "Never") {
             // It stays down, unless one of its restart rules soon says otherwise.
             Ok(Weight {
                 min_seconds: PATIENCE_SECONDS,
                 ..weight
             })
+        } else if has_just_ended && matches!(shape.exit_code, Some(SIGKILL | SIGTERM)) {
+            // Until the restart, it may yet turn out to be an OOM kill, or the node's shutdown.
+            Err(Reservation::TooBrief)
+        } else if shape.exit_code == Some(SIGKILL) || self.is_looping(pod, shape) {
+            Ok(weight)
         } else {
             Ok(Weight {
                 min_count: ROUTINE_COUNT,
@@ -184,16 +187,27 @@ impl<'a> Scales<'a> {
 
     /// The last back-off is not waited out: the Job fails as that run starts, and its log goes.
     fn has_retries_left(&self, shape: &Shape) -> bool {
-        let retries = self.place.maker().and_then(|job| job.retries);
-        let Some((pod, retries)) = self.place.object.zip(retries) else {
+        let job = self.place.maker();
+        let (Some(pod), Some(job), Some(retries)) =
+            (self.place.object, job, job.and_then(|job| job.retries))
+        else {
             return false;
         };
+        let deaths = containers(pod, shape)
+            .map(ContainerStatus::deaths)
+            .max()
+            .unwrap_or(0);
         // Restarts by a container's own rules do not count against the Job's limit.
-        let allowed = match pod.spec.restart_policy.as_str() {
-            "OnFailure" => retries.min(MAX_QUIET_RETRIES),
-            _ => DEFAULT_RETRIES,
-        };
-        containers(pod, shape).all(|container| container.deaths() < allowed)
+        if pod.spec.restart_policy != "OnFailure" {
+            return deaths < DEFAULT_RETRIES;
+        }
+        // The Job adds up the restarts of all its pods.
+        let is_down = containers(pod, shape).any(|own| own.deaths() > own.restart_count);
+        let used = self
+            .snapshot
+            .restarts_under(&job.reference)
+            .saturating_add(is_down.into());
+        used < retries && deaths < MAX_QUIET_RETRIES
     }
 
     /// One exit, after which the container ran on, is not a loop.
@@ -253,8 +267,11 @@ impl<'a> Scales<'a> {
                 Ok(Weight::default())
             };
         };
-        let replicas = object.workload.as_ref().map(|workload| workload.replicas);
-        let has_all_pods = replicas.is_some_and(|r| r.desired > 0 && r.existing >= r.desired);
+        let workload = object
+            .workload
+            .as_deref()
+            .filter(|w| matches!(w.kind.runs, Runs::Always(_)));
+        let has_all_pods = workload.is_some_and(|w| w.replicas.existing >= w.replicas.desired);
         let recovered = match class {
             C::Delivery => {
                 object.condition("Ready", "True").is_some()

@@ -48,7 +48,7 @@ pub fn rank(pod: &Pod, incident: &IncidentSpec) -> impl Ord + use<> {
         container_statuses(pod).filter(is_named).any(test)
     };
     let shows_it = match incident.signal_class {
-        Some(C::Memory) if incident.container.is_none() => is_awaiting_sandbox(pod),
+        Some(C::Memory) if incident.container.is_none() && is_awaiting_sandbox(pod) => true,
         Some(C::Memory) => any(&was_oom_killed),
         Some(C::CrashLoop) => any(&|s| last_exit(s).is_some()),
         Some(C::ImagePull) => any(&|s| waiting_reason(s).is_some_and(is_pull_failure)),

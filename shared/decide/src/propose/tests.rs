@@ -317,9 +317,15 @@ fn a_limit_too_low_for_a_sandbox_is_raised_only_while_a_pod_waits_for_one() {
     incident.spec.reason = crate::detection::LIMIT_TOO_LOW.into();
     let creating = json!({ "state": { "waiting": { "reason": "ContainerCreating" } } });
     let running = json!({ "ready": true, "state": { "running": {} } });
+    let started_and_killed = json!({ "state": ended("OOMKilled", 137, 0) });
     for (limit, status, expected) in [
         ("4Mi", &creating, Some("=> memory limit of app: 4Mi → 6Mi")),
         ("2Mi", &creating, Some("no pod starts in less than 6Mi")),
+        (
+            "8Mi",
+            &started_and_killed,
+            Some("=> memory limit of app: 8Mi → 12Mi"),
+        ),
         ("4Mi", &running, None),
         ("256Mi", &creating, None),
     ] {

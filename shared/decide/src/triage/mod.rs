@@ -1,6 +1,8 @@
 //! The Incident state machine: a snapshot in, the next status out.
 
 mod gate;
+#[cfg(test)]
+mod health_tests;
 mod metadata;
 mod quiet;
 mod requests;

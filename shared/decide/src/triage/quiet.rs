@@ -8,7 +8,7 @@ use serde_json::Value;
 use stanch_api::{Decision, Incident, Managed, Verdict, incident_condition as condition};
 
 use super::{Step, own_verdict, requests};
-use crate::workload::{Autoscaler, Unhealthy, Workload};
+use crate::workload::{Autoscaler, Unhealthy, Workload, pod_phase};
 
 const QUIET_FOR: SignedDuration = SignedDuration::from_hours(1);
 const MIN_RECHECK: SignedDuration = SignedDuration::from_mins(10);
@@ -74,6 +74,9 @@ impl Health {
         match Unhealthy::among(pods) {
             Some(why) => Self::Unhealthy(why.to_string()),
             None if pods.is_empty() => Self::NoPods,
+            None if pods.iter().all(|pod| pod_phase(pod) == "Failed") => {
+                Self::Unhealthy("all its pods have failed".to_owned())
+            }
             None => Self::Healthy,
         }
     }

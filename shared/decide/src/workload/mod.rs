@@ -128,10 +128,9 @@ impl Workload {
             last_success: Timestamp::deserialize(&object["status"]["lastSuccessfulTime"]).ok(),
             is_suspended: spec["suspend"] == true,
             current_revision: match kind.history {
-                History::ControllerRevisions { current, .. } => match at(current) {
-                    Value::Number(number) => Some(number.to_string()),
-                    other => other.as_str().map(str::to_owned),
-                },
+                History::ControllerRevisions { current, .. } => {
+                    at(current).as_str().map(str::to_owned)
+                }
                 History::None | History::ReplicaSets { .. } => None,
             },
             pods: Vec::new(),

@@ -21,8 +21,8 @@ pub fn status_of<'a>(pod: &'a Pod, container: &str) -> Option<&'a ContainerStatu
 /// The ends of the container's last two runs, newest first. The kubelet forgets one whenever it has
 /// removed the dead container, so a restarted container may show none.
 pub fn exits(status: &ContainerStatus) -> impl Iterator<Item = Exit<'_>> {
-    let states = status.state.iter().chain(&status.last_state);
-    states.filter_map(|state| state.terminated.as_ref().map(Exit::from))
+    let runs = status.state.iter().chain(&status.last_state);
+    runs.filter_map(|run| run.terminated.as_ref().map(Exit::from))
 }
 
 /// How the container last ended, whether or not it has been started again.

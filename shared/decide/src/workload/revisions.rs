@@ -8,9 +8,9 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde::Deserialize;
 
-use super::{History, Kind, Workload, is_ready};
+use super::{History, KINDS, Kind, Workload, is_ready};
 
-const HASH_LABELS: [&str; 2] = ["pod-template-hash", "controller-revision-hash"];
+const CONTROLLER_REVISION_HASH: &str = "controller-revision-hash";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Revision {
@@ -24,23 +24,20 @@ pub struct Revision {
 
 /// The hash of the template that a pod was made from.
 pub fn revision_hash(pod: &Pod) -> Option<&String> {
-    HASH_LABELS
-        .iter()
-        .find_map(|label| pod.labels().get(*label))
+    KINDS.iter().find_map(|kind| match kind.history {
+        History::ReplicaSets { hash, .. } => pod.labels().get(hash),
+        History::ControllerRevisions { .. } => pod.labels().get(CONTROLLER_REVISION_HASH),
+        History::None => None,
+    })
 }
 
 impl Revision {
     pub fn of_replica_set(owner: &Kind, set: &ReplicaSet) -> Option<Self> {
-        let History::ReplicaSets { number } = owner.history else {
+        let History::ReplicaSets { number, hash } = owner.history else {
             return None;
         };
         let mut template = set.spec.as_ref()?.template.clone()?;
-        template
-            .metadata
-            .as_mut()?
-            .labels
-            .as_mut()?
-            .remove(HASH_LABELS[0]);
+        template.metadata.as_mut()?.labels.as_mut()?.remove(hash);
         Some(Self {
             number: set.annotations().get(number)?.parse().ok()?,
             created: set.creation_timestamp()?.0,

@@ -149,7 +149,17 @@ impl Forge for Gitea {
     }
 
     async fn is_ancestor(&self, ancestor: &str, descendant: &str) -> Result<bool> {
-        Ok(ancestor == descendant || self.compare(descendant, ancestor).await?.total_commits == 0)
+        if ancestor == descendant {
+            return Ok(true);
+        }
+        // `compare` counts no commits between two histories that share none, which would read as a yes.
+        let only_in_ancestor = format!(
+            "/commits?sha={}&not={}&limit=1&stat=false&verification=false&files=false",
+            encode(ancestor),
+            encode(descendant)
+        );
+        let commits: Vec<serde::de::IgnoredAny> = self.api.get(&only_in_ancestor).json().await?;
+        Ok(commits.is_empty())
     }
 
     async fn find_pull_request(

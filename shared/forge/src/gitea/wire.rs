@@ -58,7 +58,6 @@ pub struct File {
 
 #[derive(Deserialize)]
 pub struct Comparison {
-    pub total_commits: u64,
     pub commits: Option<Vec<Commit>>,
 }
 

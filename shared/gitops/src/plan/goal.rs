@@ -5,7 +5,7 @@ use stanch_quantity::Bytes;
 use super::compare::Delta;
 use crate::{
     Change, Field,
-    change::{containers, image_parts},
+    change::image_parts,
     error::{Reason, Result},
     object::{Object, scalar_text},
     yaml::Route,
@@ -100,39 +100,13 @@ impl Goal {
             }
         }
         match (done, goals.is_empty()) {
-            (None, false) => Self::fit_the_pod(&goals, target).map(|()| goals),
+            (None, false) => super::pod_resources::check(&goals, target).map(|()| goals),
             (None, true) => Err(Reason::InvalidChange.because("the change asks for no new value")),
             (Some(holds), true) => Err(Reason::AlreadyDesired.because(format!("{holds} already"))),
             (Some(holds), false) => Err(Reason::Diverged.because(format!(
                 "{holds} already, but not the rest of the change; someone else has changed it"
             ))),
         }
-    }
-
-    /// The API server rejects a container's limit above the pod's, and Flux then applies nothing at all.
-    fn fit_the_pod(goals: &[Self], target: &Object) -> Result<()> {
-        let after = |field: Field| {
-            let wanted = goals.iter().find(|goal| goal.field == field);
-            let text = match wanted {
-                Some(goal) => goal.desired.clone(),
-                None => scalar_text(field.route(&target.body).ok()?.get(&target.body)?)?,
-            };
-            text.parse::<Bytes>().ok()
-        };
-        let Some(pod) = after(Field::PodMemoryLimit) else {
-            return Ok(());
-        };
-        for (name, _) in containers(&target.body).unwrap_or_default() {
-            let field = Field::MemoryLimit {
-                container: name.to_owned(),
-            };
-            if let Some(own) = after(field).filter(|&own| own > pod) {
-                return Err(Reason::InvalidChange.because(format!(
-                    "the memory limit of container {name} would be {own}, above the pod's own limit of {pod}, and the API server rejects that; raise the pod's limit first"
-                )));
-            }
-        }
-        Ok(())
     }
 
     pub fn is_reached_by(&self, delta: &Delta) -> bool {

@@ -7,6 +7,7 @@ mod guard;
 mod mark;
 mod overrides;
 mod patch;
+mod pod_resources;
 mod proof;
 mod prove;
 mod survey;

@@ -81,6 +81,36 @@ async fn a_containers_limit_passes_the_pods_only_together_with_it() {
 }
 
 #[tokio::test]
+async fn only_what_the_api_server_holds_against_the_pods_resources_is_refused() {
+    let init = "initContainers: [{name: prepare, resources: {requests: {memory: 1Mi}, limits: {memory: 1Gi}}}]";
+    for (beside, resources, is_refused) in [
+        ("", "{limits: {memory: 128Mi}}", true),
+        (
+            init,
+            "{requests: {memory: 64Mi}, limits: {memory: 128Mi}}",
+            false,
+        ),
+    ] {
+        let (repo, cluster) = delivered(&format!(
+            "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: api}}\nspec:\n  template:\n    spec:\n      {beside}\n      \
+             resources: {{requests: {{memory: 200Mi}}, limits: {{memory: 512Mi}}}}\n      containers: [{{name: app, resources: {resources}}}]\n"
+        ));
+        let planned = repo
+            .plan(&cluster, &[change(limit(), "128Mi", "256Mi")])
+            .await;
+        if is_refused {
+            assert!(
+                refusal(planned, Reason::InvalidChange)
+                    .message
+                    .contains("would request 256Mi")
+            );
+        } else {
+            assert_eq!(planned.unwrap().planned.len(), 1);
+        }
+    }
+}
+
+#[tokio::test]
 async fn git_that_has_moved_on_is_refused_with_which_way() {
     for (manifest, reason) in [
         (

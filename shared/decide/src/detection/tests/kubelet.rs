@@ -144,6 +144,99 @@ fn a_jobs_container_is_silent_while_retries_remain() {
 }
 
 #[test]
+fn a_parallel_jobs_pods_use_up_its_retries_together() {
+    let job = object(
+        "batch/v1",
+        "Job",
+        "task",
+        json!({ "spec": { "backoffLimit": 6 } }),
+    );
+    let failing = |(number, restarts): (u32, u32)| {
+        let status = with(
+            backing_off("Error", 1, -5),
+            json!({ "restartCount": restarts }),
+        );
+        with(
+            owned_by(&job, pod(number, status)),
+            json!({ "spec": { "restartPolicy": "OnFailure" } }),
+        )
+    };
+    for (restarts, expected) in [([2, 1, 1], vec![]), ([2, 2, 1], vec![C::CrashLoop])] {
+        let objects: Vec<_> = (0..)
+            .zip(restarts)
+            .map(failing)
+            .chain([job.clone()])
+            .collect();
+        assert_eq!(classes(&objects), expected, "{restarts:?}");
+    }
+}
+
+#[test]
+fn a_signal_that_has_just_ended_many_containers_waits_for_their_restart() {
+    let stopped = |number| {
+        pod(
+            number,
+            json!({ "restartCount": 4, "state": ended("Error", 137, 0) }),
+        )
+    };
+    assert_eq!(classes(&(0..12).map(stopped).collect::<Vec<_>>()), []);
+}
+
+#[test]
+fn a_daemon_sets_pod_is_current_until_its_template_changes() {
+    for (template_generation, expected) in [("1", vec![C::CrashLoop]), ("2", vec![])] {
+        let metadata = json!({ "generation": 3, "annotations": { "deprecated.daemonset.template.generation": template_generation } });
+        let set = object(
+            "apps/v1",
+            "DaemonSet",
+            "agent",
+            json!({ "metadata": metadata, "spec": { "template": { "spec": pod_spec("512Mi") } } }),
+        );
+        let label = json!({ "metadata": { "labels": { "pod-template-generation": "1" } } });
+        let pod = with(owned_by(&set, pod(1, backing_off("Error", 1, 0))), label);
+        assert_eq!(classes(&[set, pod]), expected);
+    }
+}
+
+#[test]
+fn a_refusal_of_a_rollout_that_was_undone_opens_nothing() {
+    let undone = with(replica_set(), json!({ "spec": { "replicas": 0 } }));
+    assert_eq!(
+        classes(&[
+            event(&undone, "FailedCreate", "exceeded quota: team", 3),
+            undone
+        ]),
+        []
+    );
+}
+
+#[test]
+fn an_eviction_takes_in_only_a_wait_that_the_pressure_explains() {
+    let evicted = json!({ "status": { "phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory.", "startTime": at(-60) } });
+    for (obstacles, incidents) in [
+        (
+            "3 node(s) had untolerated taint {node.kubernetes.io/memory-pressure: }",
+            1,
+        ),
+        ("3 node(s) had untolerated taint(s)", 1),
+        ("1 node(s) had untolerated taint(s), 2 Insufficient cpu", 2),
+    ] {
+        let mut waits = conditions(&[("PodScheduled", "False", "Unschedulable", -600)]);
+        waits["status"]["conditions"][0]["message"] =
+            format!("0/3 nodes are available: {obstacles}. preemption: none").into();
+        let mut detector = Detector::seeing(&[with(pod(1, json!({})), evicted.clone())]);
+        assert_eq!(
+            detector
+                .see(&[with(pod(2, json!({})), waits)])
+                .incidents
+                .len(),
+            incidents,
+            "{obstacles}"
+        );
+    }
+}
+
+#[test]
 fn a_container_that_its_own_policy_leaves_down_is_a_fault() {
     let down = pod(1, json!({ "state": ended("Error", 1, -60) }));
     assert_eq!(classes(std::slice::from_ref(&down)), []);
@@ -186,7 +279,7 @@ fn an_eviction_from_a_workload_that_is_being_deleted_opens_nothing() {
 
 #[test]
 fn a_stateful_sets_broken_pod_is_a_fault_though_its_image_has_been_replaced() {
-    let mut template = pod_spec("256Mi");
+    let mut template = pod_spec("512Mi");
     template["containers"][0]["image"] = "shop/web:3".into();
     for (policy, expected) in [("OrderedReady", vec![C::CrashLoop]), ("Parallel", vec![])] {
         let spec = json!({ "podManagementPolicy": policy, "template": { "spec": template } });
@@ -235,9 +328,9 @@ fn an_autoscalers_stale_conditions_make_no_ceiling_and_hide_no_lost_target() {
         ]);
         let mut hpa = object("autoscaling/v2", "HorizontalPodAutoscaler", "web", all);
         hpa["spec"]["maxReplicas"] = 5.into();
-        current
-            .into_iter()
-            .for_each(|count| hpa["status"]["currentReplicas"] = count.into());
+        if let Some(count) = current {
+            hpa["status"]["currentReplicas"] = count.into();
+        }
         hpa
     };
     assert_eq!(classes(&[hpa("True", "True", Some(5))]), [C::Autoscaler]);

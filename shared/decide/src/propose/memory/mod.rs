@@ -36,7 +36,11 @@ pub(super) fn diagnose(situation: &Situation, allowed: Option<&PolicyAction>) ->
     match &situation.incident.spec.container {
         Some(name) => killed(situation, allowed, workload, name),
         None if situation.incident.spec.reason == LIMIT_TOO_LOW => {
-            too_low_to_start(situation, allowed, workload)
+            // Once the limit is enough for a sandbox, the incident takes in the program's own kills.
+            too_low_to_start(situation, allowed, workload).or_else(|| {
+                let mut all = workload::containers(workload.spec());
+                all.find_map(|container| killed(situation, allowed, workload, &container.name))
+            })
         }
         None => None,
     }
@@ -86,23 +90,21 @@ fn killed(
             },
             "Set a memory request and limit that fit what it needs.",
         ),
-        (Some(container), Some(limit)) => match at_limit.first() {
-            Some(kill) => {
-                let who = format!("The container {name}");
-                let why = format!(
-                    "The container was killed at {}. A kill hides how much more it needs.",
-                    limit.bytes()
-                );
-                (
-                    cause_of_kill(&who, kill.what, Some(limit), spec, container),
-                    raise(situation, allowed, (workload, spec, container), limit, why),
-                )
-            }
-            None => {
-                let (cause, next_step) = at_another_limit(workload, latest, limit);
-                escalate(format!("{killed} {cause}"), &next_step)
-            }
-        },
+        (Some(container), Some(limit)) if let Some(kill) = at_limit.first() => {
+            let who = format!("The container {name}");
+            let why = format!(
+                "The container was killed at {}. A kill hides how much more it needs.",
+                limit.bytes()
+            );
+            (
+                cause_of_kill(&who, kill.what, Some(limit), spec, container),
+                raise(situation, allowed, (workload, spec, container), limit, why),
+            )
+        }
+        (_, Some(limit)) => {
+            let (cause, next_step) = at_another_limit(workload, latest, limit);
+            escalate(format!("{killed} {cause}"), &next_step)
+        }
     };
     let awaits_evidence = is_the_nodes || (limit.is_some() && at_limit.is_empty());
     let mut shown = if at_limit.is_empty() {
