@@ -11,9 +11,9 @@ pub mod phases;
 pub mod plan;
 pub mod review;
 pub mod source;
-pub mod verification;
 #[cfg(test)]
-mod verification_tests;
+mod tests;
+pub mod verification;
 
 use std::collections::BTreeMap;
 

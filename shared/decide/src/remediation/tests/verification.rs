@@ -1,40 +1,16 @@
 //! How a merged change ends, from what the cluster shows.
 
-use serde_json::{Value, from_value, json};
-use stanch_api::{Managed, RemediationPhase as Phase};
-
-use super::{
-    Target, reason,
-    verification::{Delivery, advance, revert_for},
-};
+use super::*;
 use crate::{
-    triage::tests::{at, request},
-    workload::{Autoscaler, Workload},
+    remediation::verification::{Delivery, advance, revert_for},
+    workload::Autoscaler,
 };
-
-fn deployment(limit: &str, replicas: u32, available: u32, container: &Value) -> Target {
-    let spec = json!({ "containers": [{ "name": "app", "resources": { "limits": { "memory": limit }, "requests": { "memory": "1Mi" } } }] });
-    let object = json!({
-        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "api" },
-        "spec": { "replicas": replicas, "template": { "spec": spec } },
-        "status": { "replicas": replicas, "updatedReplicas": replicas, "availableReplicas": available },
-    });
-    let ready = json!({ "type": "Ready", "status": if available > 0 { "True" } else { "False" } });
-    let pod = json!({ "metadata": { "name": "api-1" }, "spec": spec, "status": { "conditions": [ready], "containerStatuses": [container] } });
-    let mut workload = Workload::from_object(&object).unwrap();
-    workload.pods = vec![from_value(pod).unwrap(); replicas as usize];
-    Target {
-        workload: Some(workload),
-        ..Target::bare(object)
-    }
-}
 
 /// Looks once a minute until the request ends. Gives its phase, its reason, and whether it is reverted.
 fn outcome(action: &Value, checks: &[&str], target: &Target) -> (Phase, String, bool) {
     let status =
         json!({ "phase": "Merged", "deadline": at(30), "verification": { "availableBefore": 1 } });
     let mut request = request("fix", 0, status);
-    request.metadata.uid = Some("fix".into());
     request.spec.action = from_value(action.clone()).unwrap();
     request.spec.verification.checks = from_value(json!(checks)).unwrap();
     let delivery = Delivery {
