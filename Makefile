@@ -17,6 +17,7 @@ export __SAM_CLI_APP_DIR := $(CURDIR)/.tools/sam
 
 # Shells set HOST to the machine's name, so only the command line may choose it.
 HOST := embedded
+NODE := stand-in
 KEEP :=
 # Scenarios mostly wait, so more of them run at once than there are cores.
 TEST_THREADS ?= 8
@@ -26,9 +27,11 @@ PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
 
 demo:
 	$(if $(filter embedded lambda,$(HOST)),,$(error HOST must be embedded or lambda))
-	@$(TOOLS) render cluster $(filter lambda,$(HOST))
+	$(if $(filter stand-in real,$(NODE)),,$(error NODE must be stand-in or real))
+	$(if $(filter lambda-real,$(HOST)-$(NODE)),$(error NODE=real runs Stanch as one pod, so it cannot go with HOST=lambda))
+	@$(TOOLS) $(if $(filter real,$(NODE)),real-node) render cluster $(filter lambda,$(HOST))
 	cargo build --workspace --locked
-	@target/debug/stanch-demo --host $(HOST) $(if $(filter-out 0,$(KEEP)),--keep)
+	@target/debug/stanch-demo --host $(HOST) --node $(NODE) $(if $(filter-out 0,$(KEEP)),--keep)
 
 test:
 	@$(TOOLS) render cluster lambda aws

@@ -3,6 +3,7 @@
 pub mod chart;
 pub mod fixtures;
 mod host;
+mod real_node;
 mod requests;
 pub mod template;
 mod waits;

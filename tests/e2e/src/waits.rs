@@ -8,7 +8,7 @@ use stanch_sandbox::eventually;
 
 use crate::{World, fixtures::SHOP};
 
-impl World {
+impl<N> World<N> {
     pub fn advance_minutes(&self, minutes: i64) {
         self.clock.advance(SignedDuration::from_mins(minutes));
     }

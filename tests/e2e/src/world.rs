@@ -106,9 +106,9 @@ impl Setup {
 }
 
 // Fields drop in order: Stanch and the stand-ins must stop before the cluster is handed back.
-pub struct World {
+pub struct World<N = Node> {
     pub stanch: Running,
-    pub node: Node,
+    pub node: N,
     flux: Option<Flux>,
     repository: Option<Arc<dyn HostedRepository>>,
     /// The admin's typed client.
@@ -123,23 +123,12 @@ impl World {
     pub async fn empty() -> Result<Self> {
         let cluster = stanch_sandbox::Cluster::lease(crds()).await?;
         let clock = Clock::default();
-        let kubeconfig = Kubeconfig::read_from(cluster.kubeconfig())?;
-        let config =
-            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         let (node, (), ()) = tokio::try_join!(
             Node::start(&cluster, stand_in_clock(&clock)),
             cluster.create_namespace(SYSTEM_NAMESPACE),
             cluster.create_namespace(SHOP),
         )?;
-        Ok(Self {
-            stanch: Running::default(),
-            node,
-            flux: None,
-            repository: None,
-            api: Cluster::new(config)?,
-            clock,
-            cluster,
-        })
+        Self::around(cluster, node, clock).await
     }
 
     /// Stanch watching the whole cluster, with no repository.
@@ -159,11 +148,10 @@ impl World {
     /// [`Self::start`] on a repository of the caller's making.
     pub async fn start_on(setup: Setup, repository: Arc<dyn HostedRepository>) -> Result<Self> {
         let mut world = Self::empty().await?;
-        world.repository = Some(repository);
         if setup.keda {
             world.cluster.install_keda_crds().await?;
         }
-        world.flux = Some(Flux::start(&world.cluster, world.stand_in_clock()));
+        world.start_flux(repository);
         let mut manifests = vec![
             world.settings(),
             fixtures::POLICY.to_owned(),
@@ -178,28 +166,7 @@ impl World {
         world.cluster.apply(&manifests.join("\n---\n")).await?;
         world.start_stanch(setup.host).await?;
         // Until they are read, new settings wake every request, whatever it is waiting for.
-        world
-            .wait_for(
-                "the settings are read",
-                |settings: &stanch_api::RemediationSettings| {
-                    settings
-                        .status
-                        .as_ref()
-                        .is_some_and(|status| status.observed_generation.is_some())
-                },
-            )
-            .await?;
-        world
-            .wait_for(
-                "the policy is read",
-                |policy: &stanch_api::RemediationPolicy| {
-                    policy
-                        .status
-                        .as_ref()
-                        .is_some_and(|status| status.observed_generation.is_some())
-                },
-            )
-            .await?;
+        world.configuration_read().await?;
         if setup.deliver.is_some() {
             world.delivered().await?;
         }
@@ -207,18 +174,83 @@ impl World {
     }
 
     fn settings(&self) -> String {
-        let endpoint = self.repo().endpoint();
-        let token = json!({
-            "apiVersion": "v1", "kind": "Secret",
-            "metadata": { "name": "git", "namespace": SYSTEM_NAMESPACE },
-            "stringData": { "token": endpoint.token },
-        });
+        let token = self.token_secret();
         let settings = json!({
             "apiVersion": "stanch.dev/v1alpha1", "kind": "RemediationSettings",
             "metadata": { "name": "default" },
             "spec": { "maxConcurrentRemediations": 20, "repositories": [self.repository_entry()] },
         });
         format!("{token}\n---\n{settings}")
+    }
+
+    pub async fn start_stanch(&mut self, host: Host) -> Result<()> {
+        self.stanch = Box::pin(host.start(&self.cluster, &self.clock)).await?;
+        Ok(())
+    }
+
+    /// Stops Stanch wherever it is, as a crash would.
+    pub fn stop_stanch(&mut self) {
+        self.stanch = Running::default();
+    }
+}
+
+impl<N> World<N> {
+    pub(crate) async fn around(
+        cluster: stanch_sandbox::Cluster,
+        node: N,
+        clock: Clock,
+    ) -> Result<Self> {
+        let kubeconfig = Kubeconfig::read_from(cluster.kubeconfig())?;
+        let config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        Ok(Self {
+            stanch: Running::default(),
+            node,
+            flux: None,
+            repository: None,
+            api: Cluster::new(config)?,
+            clock,
+            cluster,
+        })
+    }
+
+    pub(crate) fn start_flux(&mut self, repository: Arc<dyn HostedRepository>) {
+        self.repository = Some(repository);
+        self.flux = Some(Flux::start(&self.cluster, self.stand_in_clock()));
+    }
+
+    /// Waits until Stanch has read its settings and its policy.
+    pub(crate) async fn configuration_read(&self) -> Result<()> {
+        self.wait_for(
+            "the settings are read",
+            |settings: &stanch_api::RemediationSettings| {
+                settings
+                    .status
+                    .as_ref()
+                    .is_some_and(|status| status.observed_generation.is_some())
+            },
+        )
+        .await?;
+        self.wait_for(
+            "the policy is read",
+            |policy: &stanch_api::RemediationPolicy| {
+                policy
+                    .status
+                    .as_ref()
+                    .is_some_and(|status| status.observed_generation.is_some())
+            },
+        )
+        .await?;
+        Ok(())
+    }
+
+    /// The Secret that [`Self::repository_entry`] names.
+    pub(crate) fn token_secret(&self) -> Value {
+        json!({
+            "apiVersion": "v1", "kind": "Secret",
+            "metadata": { "name": "git", "namespace": SYSTEM_NAMESPACE },
+            "stringData": { "token": self.repo().endpoint().token },
+        })
     }
 
     /// The repository's entry in the RemediationSettings.
@@ -242,16 +274,6 @@ impl World {
 
     pub fn stand_in_clock(&self) -> stanch_sandbox::Clock {
         stand_in_clock(&self.clock)
-    }
-
-    pub async fn start_stanch(&mut self, host: Host) -> Result<()> {
-        self.stanch = Box::pin(host.start(&self.cluster, &self.clock)).await?;
-        Ok(())
-    }
-
-    /// Stops Stanch wherever it is, as a crash would.
-    pub fn stop_stanch(&mut self) {
-        self.stanch = Running::default();
     }
 
     /// Merges `spec` into that of a cluster-scoped Stanch object.

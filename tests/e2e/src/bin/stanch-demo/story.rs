@@ -1,112 +1,30 @@
-//! Tells Stanch's main story as it happens in the sandbox. It exits 0 only if all of it happened.
+//! From the OOM kill to the verified fix, whichever node it happens on.
 
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
-use clap::Parser;
 use kube::ResourceExt;
 use stanch_api::{
     Decision, Incident, IncidentPhase, Managed, RemediationPhase, RemediationRequest,
 };
-use stanch_e2e::{Host, Setup, World, fixtures::SHOP};
+use stanch_e2e::World;
 use stanch_sandbox::{
     eventually,
     git_host::{Merge, PullRequest, Review},
-    gitea::{PASSWORD, REVIEWER},
-    keep, tls,
 };
 
-const WORKLOAD: &str = "checkout";
+pub const CONTROL_PLANE: &str =
+    "Starting etcd, kube-apiserver, the controller manager, the scheduler and Gitea.";
+pub const NEED_MIB: u32 = 300;
+pub const WORKLOAD: &str = "checkout";
 const OVERLAY_PATCH: &str = "apps/production/sizing.yaml";
 
-#[derive(Parser)]
-struct Arguments {
-    #[arg(long, value_enum, default_value = "embedded")]
-    host: Host,
-    /// Leave the sandbox running afterwards
-    #[arg(long)]
-    keep: bool,
-}
-
-struct Story<'a> {
-    world: &'a World,
+pub struct Story<'a, N> {
+    world: &'a World<N>,
     began: Instant,
 }
 
-fn main() -> Result<()> {
-    let arguments = Arguments::parse();
-    if arguments.keep {
-        keep::run_in_background()?;
-    }
-    demo(&arguments)
-}
-
-#[tokio::main]
-async fn demo(arguments: &Arguments) -> Result<()> {
-    println!("Starting etcd, kube-apiserver, the controller manager, the scheduler and Gitea.");
-    println!("The node and Flux's controllers are stand-ins.");
-    println!(
-        "{}",
-        match arguments.host {
-            Host::Lambda =>
-                "Stanch runs as the forwarder, SQS FIFO queues (fauxqs) and nine Lambda binaries (cargo lambda watch).",
-            _ => "Stanch runs as one process: stanch run.",
-        }
-    );
-    let starting = Instant::now();
-    let world = World::start(Setup {
-        host: arguments.host,
-        ..Setup::default()
-    })
-    .await?;
-    world.rolled_out(WORKLOAD).await?;
-    println!(
-        "Ready after {:.1} s. Times below count from the OOM kill.",
-        starting.elapsed().as_secs_f64()
-    );
-
-    let outcome = Story {
-        world: &world,
-        began: Instant::now(),
-    }
-    .tell()
-    .await;
-    if outcome.is_err() {
-        let functions = world
-            .stanch
-            .lambda
-            .iter()
-            .flat_map(|lambda| lambda.logs().into_values());
-        world
-            .stanch
-            .process
-            .iter()
-            .map(stanch_sandbox::Process::log)
-            .chain(functions)
-            .for_each(|log| eprint!("{log}"));
-    }
-    outcome?;
-    if arguments.keep {
-        println!(
-            "\nexport KUBECONFIG={} PATH={}:$PATH",
-            world.cluster.kubeconfig().display(),
-            stanch_sandbox::workspace().join(".tools/bin").display()
-        );
-        println!("kubectl get stanch -A");
-        println!(
-            "Gitea: {}",
-            world.repo().endpoint().clone_url.trim_end_matches(".git")
-        );
-        println!(
-            "Sign in as {REVIEWER}, password {PASSWORD}. Its certificate is signed by {}.",
-            tls::ca_path().display()
-        );
-        keep::stay().await;
-    }
-    Ok(())
-}
-
-fn heading(text: &str) {
+pub fn heading(text: &str) {
     println!("\n{text}");
 }
 
@@ -117,8 +35,25 @@ fn quote(text: &str) {
     println!();
 }
 
-impl Story<'_> {
-    fn say(&self, who: &str, what: impl AsRef<str>) {
+impl<'a, N> Story<'a, N> {
+    /// Starts the clock. The caller then makes the workload need [`NEED_MIB`].
+    pub fn begin(world: &'a World<N>, starting: Instant) -> Self {
+        println!(
+            "Ready after {:.1} s. Times below count from the fault.",
+            starting.elapsed().as_secs_f64()
+        );
+        heading("1. A workload is OOM-killed");
+        let began = Instant::now();
+        let story = Self { world, began };
+        let limits = "Its base says 128Mi, and the production overlay 256Mi";
+        story.say(
+            "node",
+            format!("{WORKLOAD} now needs {NEED_MIB}Mi. {limits}"),
+        );
+        story
+    }
+
+    pub fn say(&self, who: &str, what: impl AsRef<str>) {
         println!(
             "{:>8.2} s  {who}: {}",
             self.began.elapsed().as_secs_f64(),
@@ -145,8 +80,8 @@ impl Story<'_> {
         Ok(request)
     }
 
-    async fn tell(&self) -> Result<()> {
-        self.fault().await?;
+    pub async fn tell(&self) -> Result<()> {
+        self.diagnosis().await?;
         let pull = self.pull_request().await?;
         self.merge_and_verify(&pull).await?;
         let (incidents, requests) = (
@@ -162,33 +97,11 @@ impl Story<'_> {
             counts == [1; 3],
             "expected one incident, request and pull request, not {counts:?}"
         );
-        if let Some(lambda) = &self.world.stanch.lambda {
-            let invocations: Vec<_> = lambda
-                .traffic()
-                .iter()
-                .map(|(name, seen)| {
-                    format!(
-                        "{} {}",
-                        name.trim_start_matches("stanch-"),
-                        seen.invocations
-                    )
-                })
-                .collect();
-            println!("\nInvocations: {}.", invocations.join(", "));
-        }
-        println!("\nOne fault, one incident, one pull request, verified.");
         Ok(())
     }
 
-    async fn fault(&self) -> Result<()> {
+    async fn diagnosis(&self) -> Result<()> {
         let world = self.world;
-        heading("1. A workload is OOM-killed");
-        world.node.behave(SHOP, WORKLOAD, "needsMemory: 300Mi")?;
-        self.say(
-            "node",
-            "checkout now needs 300Mi. Its base says 128Mi, and the production overlay 256Mi",
-        );
-
         heading("2. One incident, one diagnosis");
         let incident = world
             .wait_for("an incident is open", |incident: &Incident| {
