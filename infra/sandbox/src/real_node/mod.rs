@@ -215,7 +215,8 @@ impl RealNode {
         };
         ensure!(!others.iter().any(is_down), "it is tainted: {others:?}");
         // A restart leaves the status as it was, and /healthz answers before the kubelet is at work.
-        let at_work = r#"grep -q " $(pidof kubelet) .*SyncLoop ADD" /var/log/kubelet.log"#;
+        let at_work =
+            r#"id=$(pidof kubelet) && grep -q " $id .*SyncLoop ADD" /var/log/kubelet.log"#;
         self.shell(at_work).await.map(drop)
     }
 }
