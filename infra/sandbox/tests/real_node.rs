@@ -50,6 +50,10 @@ async fn containers_are_real(cluster: &Cluster, node: &RealNode, port: u16) -> R
     let again =
         json!({"args": ["exit", "42"], "restartPolicy": "Never", "restartPolicyRules": rules});
     run(cluster, "again", again, json!({})).await?;
+    let steps = ["ignoreterm", "child", "8", "spin", "10", "serve", "8080"];
+    let server = json!({"args": steps, "readinessProbe": {"httpGet": {"port": 8080}}});
+    let briefly = json!({"terminationGracePeriodSeconds": 2});
+    run(cluster, "server", server, briefly).await?;
 
     shows(cluster, "hungry", STATE, "OOMKilled").await?;
     assert_eq!(
@@ -61,6 +65,13 @@ async fn containers_are_real(cluster: &Cluster, node: &RealNode, port: u16) -> R
             .await?
             .contains("Memory cgroup out of memory")
     );
+    shows(
+        cluster,
+        "server",
+        "/status/containerStatuses/0/ready",
+        "true",
+    )
+    .await?;
     shows(cluster, "caller", STATE, "Completed").await?;
     assert_eq!(cluster.kubectl(&["logs", "caller"]).await?, "from loopback");
     shows(
@@ -74,7 +85,7 @@ async fn containers_are_real(cluster: &Cluster, node: &RealNode, port: u16) -> R
 
 async fn images_are_as_pushed(cluster: &Cluster, node: &RealNode) -> Result<()> {
     let app = Image::app().await?;
-    let arm = Image::app_for_arm().await?;
+    let arm = Image::app_for_arm().await?.architecture("arm64");
     let arm = node.registry.push("app:arm", &arm).await?;
     run(cluster, "arm", json!({"image": arm}), json!({})).await?;
     let named = app.clone().user("nobody");
@@ -114,9 +125,9 @@ async fn the_node_stops_and_starts(cluster: &Cluster, node: &mut RealNode) -> Re
     let failure = failure.context("a failed command succeeded")?.to_string();
     assert!(failure.ends_with("exited with 3: no\n"), "{failure}");
 
-    node.shut_down().await?;
+    node.reboot().await?;
     shows(cluster, "member", "/status", "imminent node shutdown").await?;
-    node.boot().await?;
+    shows(cluster, "server", STATE, "\"exitCode\":137").await?;
 
     run(cluster, "victim", json!({}), json!({})).await?;
     shows(cluster, "victim", STATE, "running").await?;
