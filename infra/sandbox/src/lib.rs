@@ -34,7 +34,7 @@ pub use process::Process;
 pub use proxy::Proxy;
 pub use real_node::RealNode;
 pub use tools::{binary, tool, workspace};
-pub use wait::{eventually, within};
+pub use wait::{PATIENCE, eventually, within};
 
 /// The time as the stand-ins see it. Tests share one with Stanch, and move it forward.
 pub type Clock = Arc<dyn Fn() -> jiff::Timestamp + Send + Sync>;

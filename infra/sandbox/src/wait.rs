@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 /// Long enough for a heavily loaded machine. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_mins(2);
+pub const PATIENCE: Duration = Duration::from_mins(2);
 
 /// Repeats `attempt` until it succeeds. After two minutes, fails with `what` and the last error.
 pub async fn eventually<T, F>(what: &str, attempt: impl FnMut() -> F) -> Result<T>

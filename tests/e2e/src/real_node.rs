@@ -25,10 +25,13 @@ impl World<RealNode> {
         )?;
         let options = Options {
             servers: vec![port_of(&repository.endpoint().api_url)?],
+            cpus: 2,
             ..Options::default()
         };
         let node = RealNode::start(&cluster, options).await?;
         let mut world = Self::around(cluster, node, stanch_runtime::Clock::default()).await?;
+        // An unoptimised build on an emulated processor can take over a minute for one step.
+        world.patience *= 3;
         world.start_flux(repository.into());
         Ok(world)
     }

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result, ensure};
 use jiff::SignedDuration;
 use kube::ResourceExt;
 use stanch_api::{Incident, IncidentPhase, Managed, RemediationPhase, RemediationRequest};
-use stanch_sandbox::eventually;
+use stanch_sandbox::within;
 
 use crate::{World, fixtures::SHOP};
 
@@ -16,32 +16,36 @@ impl<N> World<N> {
     /// Waits until the Kustomization `shop` has applied the head of `main`.
     pub async fn delivered(&self) -> Result<()> {
         let head = self.repo().head("main").await?;
-        eventually("Flux has applied the head of main", || async {
-            let found = self
-                .cluster
-                .get(
-                    "kustomize.toolkit.fluxcd.io/v1",
-                    "Kustomization",
-                    "flux-system",
-                    SHOP,
-                )
-                .await?;
-            let applied = found["status"]["lastAppliedRevision"]
-                .as_str()
-                .unwrap_or_default();
-            ensure!(
-                applied.ends_with(&head),
-                "its status is {}",
-                found["status"]
-            );
-            Ok(())
-        })
+        within(
+            self.patience,
+            "Flux has applied the head of main",
+            || async {
+                let found = self
+                    .cluster
+                    .get(
+                        "kustomize.toolkit.fluxcd.io/v1",
+                        "Kustomization",
+                        "flux-system",
+                        SHOP,
+                    )
+                    .await?;
+                let applied = found["status"]["lastAppliedRevision"]
+                    .as_str()
+                    .unwrap_or_default();
+                ensure!(
+                    applied.ends_with(&head),
+                    "its status is {}",
+                    found["status"]
+                );
+                Ok(())
+            },
+        )
         .await
     }
 
     /// Waits until a Deployment in `shop` has all its replicas updated and available.
     pub async fn rolled_out(&self, name: &str) -> Result<()> {
-        eventually(&format!("{name} is rolled out"), || async {
+        within(self.patience, &format!("{name} is rolled out"), || async {
             let found = self
                 .cluster
                 .get("apps/v1", "Deployment", SHOP, name)
@@ -66,7 +70,7 @@ impl<N> World<N> {
 
     /// Waits for an object of which `holds` is true. A failure shows the status of all of that kind.
     pub async fn wait_for<K: Managed>(&self, what: &str, holds: impl Fn(&K) -> bool) -> Result<K> {
-        eventually(what, || async {
+        within(self.patience, what, || async {
             let all = self.all::<K>().await?;
             let states = || {
                 all.iter()

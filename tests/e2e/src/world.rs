@@ -3,6 +3,7 @@
 use std::{
     process::Output,
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use anyhow::{Context as _, Result};
@@ -115,6 +116,8 @@ pub struct World<N = Node> {
     pub api: Cluster,
     /// The time of Stanch (on the `InProcess` host) and of the stand-ins.
     pub clock: Clock,
+    /// How long a wait lasts before it fails.
+    pub(crate) patience: Duration,
     pub cluster: stanch_sandbox::Cluster,
 }
 
@@ -210,6 +213,7 @@ impl<N> World<N> {
             repository: None,
             api: Cluster::new(config)?,
             clock,
+            patience: stanch_sandbox::PATIENCE,
             cluster,
         })
     }
