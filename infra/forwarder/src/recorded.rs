@@ -24,6 +24,8 @@ const EXPECTED: &str = "
     configmap-key           ContainerConfig couldn't find key
     cpu-throttle            Probe probe failed
     crash-log               CrashLoop exits with code
+    daemonset-oom-kill      Memory ran out of memory
+    daemonset-rollout-crashes CrashLoop exits with code 2
     emptydir-limit          Eviction EmptyDir
     ephemeral               Eviction ephemeral
     evicted-once            Eviction ephemeral
@@ -41,12 +43,14 @@ const EXPECTED: &str = "
     liveness-slow           Probe Liveness probe failed
     missing-command         CrashLoop exits with code 128
     never-pull              ImagePull ErrImageNeverPull
+    node-is-deleted         Scheduling no nodes
     node-kubelet-stopped    Node stopped posting
     node-oom                Node reclaim memory
     node-oom                Eviction low on resource
     node-orderly-reboot     Node rebooted
     node-power-cut          Node rebooted
     node-runtime-stopped    Node runtime
+    node-shuts-down-gracefully Node shutting down
     nonroot                 ContainerConfig runAsNonRoot
     nonroot-named           ContainerConfig non-numeric user
     oom-20s                 Memory ran out of memory
@@ -65,13 +69,19 @@ const EXPECTED: &str = "
     oom-two                 Memory container app ran out of memory
     oom-two                 Memory container worker ran out of memory
     poststart               CrashLoop postStart hook
+    preempted-with-no-room-left Scheduling Insufficient cpu
     readiness-port          Probe Readiness probe failed
     readonly-root           CrashLoop exits with code 1
+    restart-rule-leaves-a-container-down CrashLoop exits with code 3
+    restart-rule-loops      CrashLoop exits with code 42
     rollout-crash           CrashLoop exits with code
     rollout-crash-noprobe   CrashLoop exits with code 2
     rollout-oom             Memory ran out of memory
     secret-volume           Volume not found
     startup-never           Probe Startup probe failed
+    statefulset-is-put-right-after-the-diagnosis CrashLoop exits with code 2
+    statefulset-is-put-right-at-once CrashLoop exits with code 2
+    statefulset-rollout-is-stuck CrashLoop exits with code 2
     tag-missing             ImagePull cannot pull
     unauthorized            ImagePull cannot pull
 ";
@@ -107,7 +117,10 @@ impl Player {
                 player.detect(*clock);
                 *clock += SignedDuration::from_secs(1);
             }
-            player.watch(&change);
+            // A bookmark only says that the watch lasted until then.
+            if change.r#type != "BOOKMARK" {
+                player.watch(&change);
+            }
         }
         player.detect(now.unwrap());
         player.incidents

@@ -98,7 +98,8 @@ pub fn is_noise(shape: &Shape, class: SignalClass) -> bool {
             || (class == SignalClass::Delivery && FLUX_WAITING.contains(&reason)))
 }
 
-/// Warnings that come a few times in the ordinary course of a rollout.
+/// Warnings that come a few times in the ordinary course of a rollout, or that the API server
+/// gives while it mends its own record of addresses and ports.
 pub fn is_routine(shape: &Shape) -> bool {
     let reason = shape.reason.as_str();
     let starts = [
@@ -111,9 +112,13 @@ pub fn is_routine(shape: &Shape) -> bool {
     shape.origin == Origin::Event
         && (starts.iter().any(|start| reason.starts_with(start))
             || (reason.starts_with("FailedGet") && reason.ends_with("Metric"))
-            || ["the object has been modified", "being terminated"]
-                .iter()
-                .any(|part| shape.symptom.contains(part)))
+            || [
+                "the object has been modified",
+                "being terminated",
+                "; repairing",
+            ]
+            .iter()
+            .any(|part| shape.symptom.contains(part)))
 }
 
 /// Whether a failure to pull is the network's or the registry's, and so may pass by itself.

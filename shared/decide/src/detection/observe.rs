@@ -194,6 +194,7 @@ fn node(node: &Seen) -> Vec<Report<'_>> {
         let awaited = [
             "not initialized",
             "not yet initialized",
+            "failed to initialize CSINode",
             "not have completed yet",
             "without a route",
         ];

@@ -4,6 +4,7 @@ use stanch_api::{Shape, Source};
 
 use super::{
     Reservation,
+    pod::is_backing_off,
     seen::Seen,
     weigh::{PATIENCE_SECONDS, ROUTINE_COUNT, Scales, Weighed, Weight, containers},
 };
@@ -32,6 +33,11 @@ impl Scales<'_> {
                 min_count: 3,
                 ..Weight::default()
             });
+        }
+        // A container that has ended is not ready either, and its exit is the symptom.
+        let is_down = container.is_some_and(|c| c.state.terminated.is_some() || is_backing_off(c));
+        if is_down && shape.symptom.starts_with("Readiness") {
+            return Err(Reservation::Recovered);
         }
         let ready = container.map_or(!pod.is_unwell(), |container| container.ready);
         let starting = container.is_some_and(|container| {

@@ -109,6 +109,7 @@ pub struct Status {
     pub reason: String,
     pub message: String,
     pub start_time: Option<Timestamp>,
+    pub nominated_node_name: String,
     pub conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,

@@ -16,6 +16,7 @@ use crate::workload::{DEFAULT_RETRIES, OomKill, Runs, SIGKILL, SIGTERM, autoscal
 /// How long a pod may wait for a node, a volume or its network before that is a symptom.
 pub(super) const PATIENCE_SECONDS: i64 = 30;
 const DRAIN_SECONDS: i64 = 120;
+const PREEMPTION_SECONDS: i64 = 300;
 pub(super) const ROUTINE_COUNT: u64 = 10;
 /// A Job's container that has failed this often is a fault, however many retries are left.
 const MAX_QUIET_RETRIES: u32 = 10;
@@ -147,7 +148,7 @@ impl<'a> Scales<'a> {
             (C::CrashLoop | C::Probe, None) => Err(Reservation::Gone),
             (C::CrashLoop, Some(pod)) => self.crash(pod, shape, source, weight),
             (C::Scheduling, _) => Ok(Weight {
-                min_seconds: patience(shape),
+                min_seconds: patience(shape, pod),
                 ..weight
             }),
             _ => Ok(weight),
@@ -253,7 +254,7 @@ impl<'a> Scales<'a> {
         Ok(Weight {
             standing: true,
             min_count: 1,
-            min_seconds: patience(shape),
+            min_seconds: patience(shape, Some(pod)),
         })
     }
 
@@ -293,8 +294,13 @@ impl<'a> Scales<'a> {
 }
 
 /// A pod that a drain has displaced waits for the node to return, or for another to take its place.
-fn patience(shape: &Shape) -> i64 {
-    if shape.symptom.contains("were unschedulable") {
+/// One that has preempted others has its place already, and waits out their grace periods.
+fn patience(shape: &Shape, pod: Option<&Seen>) -> i64 {
+    if pod.is_some_and(|pod| {
+        pod.spec.node_name.is_empty() && !pod.status.nominated_node_name.is_empty()
+    }) {
+        PREEMPTION_SECONDS
+    } else if shape.symptom.contains("were unschedulable") {
         DRAIN_SECONDS
     } else {
         PATIENCE_SECONDS

@@ -23,7 +23,43 @@ pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
     let exit = last_exit(status)?;
     let diagnosis =
         probe::killed_by(facts, exit).unwrap_or_else(|| ended_itself(facts, status, exit));
+    let diagnosis = left_down(facts, status, diagnosis);
     Some(diagnosis.quoting([describe_status(pod, status)]))
+}
+
+/// Adds that the container's own restart policy keeps it down, in a pod that is meant to keep running.
+fn left_down(facts: &Facts, status: &ContainerStatus, mut diagnosis: Diagnosis) -> Diagnosis {
+    let end = status.state.as_ref().and_then(|s| s.terminated.as_ref());
+    let (Some(end), Some(container), Some(pod)) = (end, facts.container(), facts.spec()) else {
+        return diagnosis;
+    };
+    let mut rules = container.restart_policy_rules.iter().flatten();
+    let is_restarted = rules.any(|rule| {
+        rule.exit_codes.as_ref().is_some_and(|codes| {
+            let is_listed = codes
+                .values
+                .iter()
+                .flatten()
+                .any(|&code| code == end.exit_code);
+            is_listed == (codes.operator == "In")
+        })
+    });
+    if is_restarted
+        || container.restart_policy.as_deref() != Some("Never")
+        || matches!(pod.restart_policy.as_deref(), Some("Never" | "OnFailure"))
+    {
+        return diagnosis;
+    }
+    let next_step = "Delete the pod to run it again, and cover that exit code in restartPolicyRules if a restart is wanted.";
+    // With no log there is nothing more to learn about the exit, from a model either.
+    if !diagnosis.is_sure && last_words(facts, status).is_empty() {
+        diagnosis = diagnosis.resolved("not-restarted", next_step.to_owned());
+    } else {
+        diagnosis.next_step = format!("{} {next_step}", diagnosis.next_step);
+    }
+    diagnosis.adding(Some(
+        "It stays down: its own restartPolicy is Never, and no restart rule covers that exit code.",
+    ))
 }
 
 /// The Event only says that the hook failed. What it printed is in the status, until the back-off.

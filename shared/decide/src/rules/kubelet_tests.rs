@@ -2,9 +2,12 @@
 
 use serde_json::{Value, from_value, json};
 
-use super::{diagnose, tests::facts};
+use super::{
+    diagnose,
+    tests::{event, facts},
+};
 use crate::{
-    evidence::Facts,
+    evidence::{Event, Facts},
     workload::{Revision, Workload},
 };
 
@@ -103,6 +106,71 @@ fn a_stateful_set_that_waits_for_a_pod_of_its_old_template_is_told_to_delete_it(
             }
         }));
         facts.workload = Some(workload);
-        assert_eq!(diagnose(&facts).by, expected);
+        let found = diagnose(&facts);
+        assert_eq!(found.by, expected);
+        // Until the template is put right, each new failure is a reason to look whether it has been.
+        assert_eq!(found.awaits_evidence, current == "cart-bad");
     }
+}
+
+#[test]
+fn a_slow_start_is_told_by_when_the_kill_was_decided_and_not_by_how_long_it_took() {
+    let at = |second| jiff::Timestamp::from_second(second).unwrap();
+    for (decided, expected) in [
+        (1030, "rule/probe-slow-start"),
+        (1290, "rule/probe"),
+        (900, "rule/probe"),
+    ] {
+        let container = json!({ "livenessProbe": { "tcpSocket": { "port": 8080 } } });
+        let end = json!({ "exitCode": 137, "startedAt": at(1000), "finishedAt": at(1300) });
+        let status = json!({ "state": { "terminated": end } });
+        let mut facts = with_pod("Probe", "Unhealthy", container, status);
+        facts.pods[0].metadata.name = Some("cart-1".into());
+        facts.events = vec![
+            Event {
+                last_seen: at(decided),
+                ..event(
+                    "Killing",
+                    "Container app failed liveness probe, will be restarted",
+                )
+            },
+            event("Unhealthy", "Liveness probe failed: connection refused"),
+        ];
+        assert_eq!(diagnose(&facts).by, expected, "{decided}");
+    }
+}
+
+#[test]
+fn a_container_is_said_to_stay_down_only_if_none_of_its_rules_restarts_it() {
+    for (policy, operator, code, stays_down) in [
+        ("Never", "In", 3, true),
+        ("Never", "In", 42, false),
+        ("Never", "NotIn", 42, true),
+        ("Never", "NotIn", 3, false),
+        ("OnFailure", "In", 3, false),
+    ] {
+        let rule =
+            json!({ "action": "Restart", "exitCodes": { "operator": operator, "values": [42] } });
+        let container = json!({ "restartPolicy": policy, "restartPolicyRules": [rule] });
+        let status = json!({ "state": { "terminated": { "exitCode": code } } });
+        let found = diagnose(&with_pod(
+            "CrashLoop",
+            "CrashLoopBackOff",
+            container,
+            status,
+        ));
+        assert_eq!(found.cause.contains("stays down"), stays_down, "{found:?}");
+        assert_eq!(
+            found.next_step.contains("Delete the pod"),
+            stays_down,
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
+fn a_graceful_shutdown_is_named_as_one() {
+    let mut facts = facts("Node", "NodeNotReady", "node is shutting down");
+    facts.incident.subject.kind = "Node".into();
+    assert_eq!(diagnose(&facts).by, "rule/node-shutdown");
 }

@@ -59,13 +59,16 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
         Class::CrashLoop | Class::Probe | Class::Rollout => rollout::blame(facts, found),
         _ => found,
     });
-    match diagnosis {
+    let mut diagnosis = match diagnosis {
         Some(found) if found.evidence.is_empty() => found.quoting([facts.describe_incident()]),
         Some(found) => found,
         // A restarted container may not show how it ended until it ends again.
         None if facts.class() == Class::CrashLoop => Diagnosis::unknown(facts).awaiting_evidence(),
         None => Diagnosis::unknown(facts),
-    }
+    };
+    // Whoever now puts the template right must be told that this is not enough.
+    diagnosis.awaits_evidence |= rollout::would_outlast_a_fix(facts);
+    diagnosis
 }
 
 /// For a symptom that any fault of a pod can cause: the rule for the stage at which the pod is stuck.

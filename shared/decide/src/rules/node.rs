@@ -70,6 +70,9 @@ const NODE_FAULTS: &[Known] = known! {
     "node-pids": "insufficient pid|*insufficientpid|pidpressure|reclaim pids"
         => "it is running out of process IDs",
         "Find the pod that leaks processes or threads, and set podPidsLimit.";
+    "node-shutdown": "node is shutting down"
+        => "it was shut down, and its kubelet stopped its pods first",
+        "If that was neither maintenance nor the end of a spot instance, find what powered it off.";
     "node-rebooted": "has been rebooted"
         => "it was rebooted",
         "If that was not planned, read the kernel's log of the previous boot.";

@@ -1,5 +1,6 @@
 //! Why a probe fails.
 
+use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Container, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -38,8 +39,8 @@ pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {
     said.iter().find_map(|said| explain(facts, said))
 }
 
-/// The probe that made the kubelet end this run, if one did.
-pub(super) fn killed_by(facts: &Facts, exit: Exit) -> Option<Diagnosis> {
+/// When the kubelet last decided to stop the container for a failed probe.
+fn last_kill(facts: &Facts) -> Option<Timestamp> {
     let events = facts.events.iter().filter(|event| {
         shows(&event.message, "failed * probe, will be restarted")
             && event
@@ -47,7 +48,12 @@ pub(super) fn killed_by(facts: &Facts, exit: Exit) -> Option<Diagnosis> {
                 .as_deref()
                 .is_none_or(|name| Some(name) == facts.container_name())
     });
-    let newest = events.map(|event| event.last_seen).max();
+    events.map(|event| event.last_seen).max()
+}
+
+/// The probe that made the kubelet end this run, if one did.
+pub(super) fn killed_by(facts: &Facts, exit: Exit) -> Option<Diagnosis> {
+    let newest = last_kill(facts);
     let in_this_run = newest.zip(exit.started);
     // Events are throttled, so an exit by the kubelet's signals counts without a recent one.
     let by_signal = [137, 143].contains(&exit.code) || (exit.code == 0 && newest.is_some());
@@ -256,14 +262,24 @@ impl Failure<'_> {
             .and_then(|spec| spec.termination_grace_period_seconds);
         let exit = self.facts.container_status().and_then(last_exit);
         let lived = exit.and_then(|e| Some(e.finished?.as_second() - e.started?.as_second()));
-        let never_answered =
-            lived.is_none_or(|lived| lived <= 2 * allowed + grace.unwrap_or(DEFAULT_GRACE_SECONDS));
+        // A busy node may take far longer than the grace period to carry a kill out.
+        let until_kill = (exit
+            .and_then(|exit| exit.started)
+            .zip(last_kill(self.facts)))
+        .map(|(started, killed)| killed.as_second() - started.as_second());
+        let never_answered = until_kill.is_some_and(|seconds| (1..=2 * allowed).contains(&seconds))
+            || lived
+                .is_none_or(|lived| lived <= 2 * allowed + grace.unwrap_or(DEFAULT_GRACE_SECONDS));
         let is_first_check = self.kind == "startup"
             || (self.kind == "liveness" && self.container.startup_probe.is_none());
         if !(is_first_check && never_answered) {
             let seen = format!("{} finds nothing listening on {port}.", self.opening());
             let next_step = "Find in its log why the application does not open that port.";
-            return Diagnosis::unsure("probe", seen, next_step).allowing_action(false);
+            return Diagnosis {
+                // The next kill may show how soon after a start it comes.
+                awaits_evidence: is_first_check,
+                ..Diagnosis::unsure("probe", seen, next_step).allowing_action(false)
+            };
         }
         let next_step = match self.kind {
             "startup" => "Raise the startup probe's failureThreshold to cover the slowest start.",

@@ -50,14 +50,21 @@ pub(super) fn blame(facts: &Facts, mut diagnosis: Diagnosis) -> Diagnosis {
     diagnosis.quoting(real.into_iter().take(CHANGES_NAMED))
 }
 
+/// Whether the pod is not ready, and belongs to a workload that therefore does not replace it.
+pub(super) fn would_outlast_a_fix(facts: &Facts) -> bool {
+    let both = facts.workload.as_ref().zip(facts.pod());
+    both.is_some_and(|(workload, pod)| {
+        workload.updates == Updates::InOrder
+            && !is_ready(pod)
+            && pod.metadata.deletion_timestamp.is_none()
+    })
+}
+
 /// A pod that fails with a template which has since been replaced, and which its StatefulSet waits for.
 pub(super) fn outdated_pod(facts: &Facts) -> Option<Diagnosis> {
     let (workload, pod) = facts.workload.as_ref().zip(facts.pod())?;
     let name = facts.container_name()?;
-    let is_stuck = workload.updates == Updates::InOrder
-        && workload.has_replaced(pod.labels())
-        && !is_ready(pod)
-        && pod.metadata.deletion_timestamp.is_none();
+    let is_stuck = would_outlast_a_fix(facts) && workload.has_replaced(pod.labels());
     // Where the container is as it was, the new template would fail in the same way.
     let (current, earlier) = workload.revisions.split_last().filter(|_| is_stuck)?;
     let hash = revision_hash(pod)?;

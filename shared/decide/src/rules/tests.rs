@@ -184,7 +184,7 @@ fn crashing(container: Value, code: i32, lived: i64, log: &str) -> Facts {
     facts
 }
 
-fn event(reason: &str, message: &str) -> Event {
+pub(super) fn event(reason: &str, message: &str) -> Event {
     Event {
         kind: "Pod".into(),
         name: "cart-1".into(),

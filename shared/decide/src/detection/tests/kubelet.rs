@@ -358,3 +358,62 @@ fn an_autoscalers_stale_conditions_make_no_ceiling_and_hide_no_lost_target() {
         .collect();
     assert_eq!(reasons, ["FailedGetScale"]);
 }
+
+#[test]
+fn a_container_that_has_exited_is_not_reported_for_its_readiness_probe() {
+    for (state, expected) in [
+        (
+            json!({ "running": { "startedAt": at(-600) } }),
+            vec![C::Probe],
+        ),
+        (ended("Error", 2, -5), vec![]),
+    ] {
+        let pod = pod(1, json!({ "state": state, "ready": false }));
+        let failed = event(
+            &pod,
+            "Unhealthy",
+            "Readiness probe failed: connection refused",
+            6,
+        );
+        let failed = with(failed, json!({ "firstTimestamp": at(-90) }));
+        assert_eq!(classes(&[failed, pod]), expected, "{state}");
+    }
+}
+
+#[test]
+fn a_pod_that_has_preempted_others_may_wait_for_them_to_stop() {
+    for (nominated, since, expected) in [
+        ("", -60, vec![C::Scheduling]),
+        ("n1", -60, vec![]),
+        ("n1", -400, vec![C::Scheduling]),
+    ] {
+        let mut waits = conditions(&[("PodScheduled", "False", "Unschedulable", since)]);
+        waits["status"]["nominatedNodeName"] = nominated.into();
+        waits["spec"] = json!({ "nodeName": "" });
+        let pod = with(pod(1, json!({})), waits);
+        assert_eq!(classes(&[pod]), expected, "{nominated} {since}");
+    }
+}
+
+#[test]
+fn only_a_new_node_is_excused_for_a_csi_node_that_it_has_yet_to_make() {
+    for (created, expected) in [(-65, vec![]), (-9000, vec![C::Node])] {
+        let mut waits = conditions(&[("Ready", "False", "KubeletNotReady", -60)]);
+        waits["status"]["conditions"][0]["message"] =
+            "failed to initialize CSINode: nodes \"n1\" not found".into();
+        let metadata =
+            json!({ "metadata": { "namespace": null, "creationTimestamp": at(created) } });
+        let node = with(object("v1", "Node", "n1", waits), metadata);
+        assert_eq!(classes(&[node]), expected, "{created}");
+    }
+}
+
+#[test]
+fn an_allocation_that_the_api_server_repairs_is_a_fault_only_if_it_keeps_coming() {
+    let service = object("v1", "Service", "web", json!({}));
+    let said = "Cluster IP [IPv4]: 10.0.0.1 is not allocated; repairing";
+    for (count, expected) in [(1, vec![]), (12, vec![C::Other])] {
+        let warning = event(&service, "ClusterIPNotAllocated", said, count);
+        assert_eq!(classes(&[warning]), expected, "{count}");
+    }
+}
