@@ -23,7 +23,7 @@ KEEP :=
 TEST_THREADS ?= 8
 PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
 
-.PHONY: demo test bench eval lint crds package installable
+.PHONY: demo test test-node bench eval lint crds package installable
 
 demo:
 	$(if $(filter embedded lambda,$(HOST)),,$(error HOST must be embedded or lambda))
@@ -49,6 +49,12 @@ bench:
 eval:
 	@$(TOOLS) cluster
 	cargo run --locked -p stanch-eval -- $(EVAL)
+
+# For example: make test-node EVAL="--within 5m"
+test-node:
+	@$(TOOLS) real-node cluster
+	cargo build --workspace --locked
+	@target/debug/stanch-eval --node real $(EVAL)
 
 .PHONY: chaos fuzz
 

@@ -1,17 +1,31 @@
-use std::{path::PathBuf, process::ExitCode};
+use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use stanch_api::Rules;
+use jiff::SignedDuration;
+use stanch_api::{Rules, SignalClass};
 use stanch_eval::{
+    real,
     run::{Setup, run},
-    scenario::{self, Scenario},
+    scenario::{self, NodeKind, Scenario},
     score::{Mark, Seen, mark, passes},
 };
 
 /// Runs faults and healthy workloads through the sandbox, and scores what Stanch makes of them.
 #[derive(Parser)]
 struct Arguments {
+    /// What runs the pods: the stand-in, or a real kubelet in a virtual machine.
+    #[arg(long, value_enum, default_value = "stand-in")]
+    node: NodeKind,
+    /// On the real node, starts no scenario that is not expected to end in this time, such as 5m.
+    #[arg(long, value_name = "DURATION")]
+    within: Option<SignedDuration>,
+    /// How many scenarios are under way at a time on the real node.
+    #[arg(long, value_name = "N", default_value = "5")]
+    at_once: NonZeroUsize,
+    /// On the real node, saves each scenario's watch streams in this folder.
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
     /// A file with an LLMEndpoint, and any Secret that it needs. Without it, no model is used.
     #[arg(long)]
     endpoint: Option<PathBuf>,
@@ -41,7 +55,7 @@ async fn main() -> ExitCode {
 async fn evaluate(arguments: Arguments) -> Result<bool> {
     let folder = arguments
         .scenarios
-        .unwrap_or_else(scenario::built_in_folder);
+        .unwrap_or_else(|| scenario::built_in_folder(arguments.node));
     let mut scenarios = scenario::load(&folder)?;
     let only = &arguments.only;
     scenarios.retain(|s| only.is_empty() || only.iter().any(|part| s.name.contains(part)));
@@ -55,24 +69,57 @@ async fn evaluate(arguments: Arguments) -> Result<bool> {
             Rules::Enabled
         },
     };
-    eprintln!("Running {} scenarios on one cluster…", scenarios.len());
-    let seen = Box::pin(run(&scenarios, &setup)).await?;
-    let mut marks = Vec::new();
-    for (scenario, seen) in scenarios.iter().zip(&seen) {
-        let mark = mark(scenario, seen);
+    let (mut judged, mut remarks) = (Vec::new(), real::Remarks::default());
+    let mut judge = |index: usize, seen: Seen| {
+        let scenario = &scenarios[index];
+        let mark = mark(scenario, &seen);
         println!("{:<12} {}", format!("{mark:?}"), scenario.name);
-        if arguments.verbose || ![Mark::Right, Mark::Silent].contains(&mark) {
-            show(seen);
+        if arguments.verbose || !mark.is_good() {
+            show(&seen);
         }
-        marks.push(mark);
+        judged.push((scenario, seen, mark));
+    };
+    if arguments.node == NodeKind::Real {
+        eprintln!("Running {} scenarios on the real node…", scenarios.len());
+        let options = real::Options {
+            within: arguments.within.map(Duration::try_from).transpose()?,
+            at_once: arguments.at_once,
+            record: arguments.record,
+        };
+        remarks = Box::pin(real::run(&scenarios, &setup, &options, &mut judge)).await?;
+        if !remarks.left_out.is_empty() {
+            println!(
+                "\nLeft out for lack of time: {}",
+                remarks.left_out.join(", ")
+            );
+        }
+    } else {
+        ensure!(
+            arguments.within.is_none() && arguments.record.is_none(),
+            "--within and --record need --node real"
+        );
+        eprintln!("Running {} scenarios on one cluster…", scenarios.len());
+        let all = Box::pin(run(&scenarios, &setup)).await?;
+        for (index, seen) in all.into_iter().enumerate() {
+            judge(index, seen);
+        }
     }
-    Ok(summarise(&scenarios, &seen, &marks))
+    ensure!(
+        !judged.is_empty(),
+        "no scenario was judged in the time given"
+    );
+    Ok(summarise(&judged, &remarks.unexplained))
 }
 
 fn show(seen: &Seen) {
-    for (reason, cause) in seen.reasons.iter().zip(&seen.causes) {
-        let cause = cause.as_deref().unwrap_or("(not investigated)");
-        println!("{:12}   {reason}: {cause}", "");
+    if let Some(failure) = &seen.failed_step {
+        println!("{:12}   {failure}", "");
+    }
+    for opened in &seen.incidents {
+        let class = opened.class.unwrap_or(SignalClass::Other);
+        let cause = opened.cause.as_deref().unwrap_or("(not investigated)");
+        println!("{:12}   {class}, {}: {cause}", "", opened.reason);
+        println!("{:12}     next: {}", "", opened.next_step);
     }
     for action in &seen.actions {
         println!("{:12}   proposed: {action}", "");
@@ -91,14 +138,16 @@ fn show(seen: &Seen) {
     }
 }
 
-fn summarise(scenarios: &[Scenario], seen: &[Seen], marks: &[Mark]) -> bool {
+fn summarise(judged: &[(&Scenario, Seen, Mark)], unexplained: &[String]) -> bool {
+    let seen: Vec<_> = judged.iter().map(|(_, seen, _)| seen).collect();
+    let marks: Vec<_> = judged.iter().map(|&(.., mark)| mark).collect();
     let count = |mark| marks.iter().filter(|&&other| other == mark).count();
-    let healthy = scenarios.iter().filter(|s| s.is_healthy()).count();
-    let faults = scenarios.len() - healthy;
+    let healthy = judged.iter().filter(|(s, ..)| s.is_healthy()).count();
+    let faults = judged.len() - healthy;
     println!("\nFaults right: {} of {faults}", count(Mark::Right));
     println!("Wrong proposals: {}", count(Mark::WrongAction));
     println!("Healthy and silent: {} of {healthy}", count(Mark::Silent));
-    let several = seen.iter().filter(|seen| seen.causes.len() > 1).count();
+    let several = seen.iter().filter(|seen| seen.incidents.len() > 1).count();
     println!("Faults with more than one incident: {several}");
     let records = seen.iter().flat_map(|seen| &seen.records);
     let by_rule = records.filter(|record| record.model.is_none());
@@ -108,7 +157,10 @@ fn summarise(scenarios: &[Scenario], seen: &[Seen], marks: &[Mark]) -> bool {
         let median = times[times.len() / 2];
         println!("Investigations with no model: median {median} ms, slowest {slowest} ms");
     }
-    let passed = passes(marks, faults);
+    for stray in unexplained {
+        println!("False alarm: {stray}");
+    }
+    let passed = passes(&marks, faults) && unexplained.is_empty();
     println!("{}", if passed { "Passed" } else { "Failed" });
     passed
 }

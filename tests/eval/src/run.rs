@@ -7,16 +7,17 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use stanch_api::{
-    AnalysisRecord, Function, Incident, IncidentPhase, LLMEndpoint, Managed, READY,
-    RemediationRequest, Rules, names::SYSTEM_NAMESPACE,
+    Function, Incident, IncidentPhase, LLMEndpoint, Managed, PolicyAction, READY, Rules,
+    names::SYSTEM_NAMESPACE,
 };
 use stanch_runtime::{Clock, Cluster, Context, Handler, queue::MemoryQueues};
 use stanch_sandbox::{Node, eventually, within};
 
 use crate::{
-    scenario::{Scenario, Step},
+    observe::{Case, explained_incidents, namespace_of, observe},
+    scenario::Scenario,
     score::Seen,
-    stage::{Stage, repeat_events},
+    stage::{AnyNode, Stage, repeat_events},
 };
 
 /// The clock is moved past every threshold of the default DetectionPolicy, a little at a time, so
@@ -34,37 +35,60 @@ pub struct Setup {
     pub rules: Rules,
 }
 
-/// Gives what was seen in each scenario, in their order.
+/// Gives what was seen in each scenario on the node stand-in, in their order.
 pub async fn run(scenarios: &[Scenario], setup: &Setup) -> Result<Vec<Seen>> {
+    let sandbox = stanch_sandbox::Cluster::start(&crds()).await?;
+    let clock = Clock::default();
+    with_stanch(&sandbox, &clock, setup, async |cluster| {
+        let _node = stage(&sandbox, &clock, scenarios).await?;
+        for _ in 0..TICKS {
+            tokio::time::sleep(TICK_PAUSE).await;
+            settle(cluster).await?;
+            clock.advance(TICK);
+            repeat_events(cluster, clock.now()).await?;
+        }
+        settle(cluster).await?;
+        let numbered: Vec<_> = scenarios.iter().enumerate().collect();
+        let incidents = explained_incidents(cluster, &numbered).await?;
+        let mut all = Vec::new();
+        for case in numbered {
+            all.push(observe(cluster, &incidents, case).await?);
+        }
+        Ok(all)
+    })
+    .await
+}
+
+pub(crate) fn crds() -> String {
     let crds = stanch_api::crds::all();
     let crds: Vec<_> = crds.iter().map(Value::to_string).collect();
-    let sandbox = stanch_sandbox::Cluster::start(&crds.join("\n---\n")).await?;
+    crds.join("\n---\n")
+}
+
+/// Runs Stanch in this process for as long as `work` takes.
+pub(crate) async fn with_stanch<T>(
+    sandbox: &stanch_sandbox::Cluster,
+    clock: &Clock,
+    setup: &Setup,
+    work: impl AsyncFnOnce(&Cluster) -> Result<T>,
+) -> Result<T> {
     sandbox.install_keda_crds().await?;
     sandbox.create_namespace(SYSTEM_NAMESPACE).await?;
     let kubeconfig = kube::config::Kubeconfig::read_from(sandbox.kubeconfig())?;
     let cluster = Cluster::new(kube::Config::try_from(kubeconfig)?)?;
-    let clock = Clock::default();
     let forwarder = stanch_forwarder::run(
         cluster.clone(),
-        Arc::new(functions(&cluster, &clock)),
+        Arc::new(functions(&cluster, clock)),
         clock.clone(),
         stanch_forwarder::Options::default(),
     );
     let scenes = async {
-        configure(&sandbox, &cluster, setup).await?;
-        let _node = stage(&sandbox, &clock, scenarios).await?;
-        for _ in 0..TICKS {
-            tokio::time::sleep(TICK_PAUSE).await;
-            settle(&cluster).await?;
-            clock.advance(TICK);
-            repeat_events(&cluster, clock.now()).await?;
-        }
-        settle(&cluster).await?;
-        observe(&cluster, scenarios).await
+        configure(sandbox, &cluster, setup).await?;
+        work(&cluster).await
     };
     tokio::select! {
         stopped = Box::pin(forwarder) => Err(stopped.err().context("the forwarder stopped")?),
-        seen = Box::pin(scenes) => seen,
+        done = Box::pin(scenes) => done,
     }
 }
 
@@ -122,14 +146,9 @@ async fn configure(
     sandbox.apply(&format!("{policy}\n---\n{watch}")).await
 }
 
-/// Numbered, so that a scenario's name cannot give its answer away.
-fn namespace_of(index: usize) -> String {
-    format!("case-{index}")
-}
-
 /// Every scenario may use every action, so that nothing but the diagnosis keeps a wrong one back.
-fn permission(namespace: &str) -> String {
-    let spec = json!({
+fn permission(namespace: &str, allow: &[PolicyAction]) -> String {
+    let mut spec = json!({
         "requestNamespaces": [SYSTEM_NAMESPACE],
         "targets": { "namespaces": [namespace] },
         "actions": [
@@ -140,7 +159,34 @@ fn permission(namespace: &str) -> String {
         ],
         "gitOps": { "repositoryRef": "gitops", "allowedPaths": ["apps/**"] },
     });
+    for action in spec["actions"].as_array_mut().into_iter().flatten() {
+        if let Some(own) = allow.iter().find(|own| json!(own.r#type) == action["type"]) {
+            *action = json!(own);
+        }
+    }
     resource("RemediationPolicy", namespace, &spec)
+}
+
+/// Takes a scenario's steps in a namespace of its own.
+pub(crate) async fn play(
+    sandbox: &stanch_sandbox::Cluster,
+    node: AnyNode<'_>,
+    clock: &Clock,
+    (index, scenario): Case<'_>,
+) -> Result<()> {
+    let (namespace, clock) = (&namespace_of(index), clock.clone());
+    sandbox.create_namespace(namespace).await?;
+    sandbox
+        .apply(&permission(namespace, &scenario.allow))
+        .await?;
+    let stage = Stage {
+        cluster: sandbox,
+        node,
+        clock: Arc::new(move || clock.now()),
+        namespace,
+    };
+    let played = stage.play(&scenario.steps).await;
+    played.with_context(|| format!("cannot stage {}", scenario.name))
 }
 
 async fn stage(
@@ -148,22 +194,10 @@ async fn stage(
     clock: &Clock,
     scenarios: &[Scenario],
 ) -> Result<Node> {
-    let clock = clock.clone();
-    let clock: stanch_sandbox::Clock = Arc::new(move || clock.now());
-    let node = Node::start(sandbox, clock.clone()).await?;
-    let plays = scenarios.iter().enumerate().map(async |(index, scenario)| {
-        let namespace = &namespace_of(index);
-        sandbox.create_namespace(namespace).await?;
-        sandbox.apply(&permission(namespace)).await?;
-        let stage = Stage {
-            cluster: sandbox,
-            node: &node,
-            clock: clock.clone(),
-            namespace,
-        };
-        let played = stage.play(&scenario.steps).await;
-        played.with_context(|| format!("cannot stage {}", scenario.name))
-    });
+    let its_clock = clock.clone();
+    let node = Node::start(sandbox, Arc::new(move || its_clock.now())).await?;
+    let cases = scenarios.iter().enumerate();
+    let plays = cases.map(|case| play(sandbox, AnyNode::StandIn(&node), clock, case));
     let plays = stream::iter(plays).buffer_unordered(STAGED_AT_ONCE);
     plays.try_collect::<()>().await?;
     Ok(node)
@@ -179,34 +213,4 @@ async fn settle(cluster: &Cluster) -> Result<()> {
         Ok(())
     })
     .await
-}
-
-async fn observe(cluster: &Cluster, scenarios: &[Scenario]) -> Result<Vec<Seen>> {
-    let incidents: Vec<Incident> = cluster.list(None, "").await?;
-    let requests: Vec<RemediationRequest> = cluster.list(None, "").await?;
-    let mut all: Vec<_> = scenarios.iter().map(|_| Seen::default()).collect();
-    for incident in &incidents {
-        let subject = &incident.spec.subject;
-        let adds_it =
-            |step: &Step| matches!(step, Step::Node { name, .. } if *name == subject.name);
-        let owner = (0..scenarios.len()).find(|&index| match &subject.namespace {
-            Some(namespace) => *namespace == namespace_of(index),
-            None => scenarios[index].steps.iter().any(adds_it),
-        });
-        let seen = &mut all[owner.with_context(|| format!("no scenario explains {subject}"))?];
-        let hypothesis = incident.state().hypothesis.as_ref();
-        seen.causes.push(hypothesis.map(|h| h.cause.to_string()));
-        seen.reasons.push(incident.spec.reason.clone());
-        let is_its = |request: &&RemediationRequest| {
-            Some(&request.spec.incident_ref.uid) == incident.metadata.uid.as_ref()
-        };
-        let its = requests.iter().filter(is_its);
-        seen.actions.extend(its.map(|r| r.spec.action.clone()));
-        for name in &incident.state().analysis_records {
-            let stored = cluster.get(Some(SYSTEM_NAMESPACE), name).await?;
-            let record = stored.as_ref().and_then(AnalysisRecord::from_config_map);
-            seen.records.extend(record);
-        }
-    }
-    Ok(all)
 }

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use stanch_api::ActionType;
+use stanch_api::{ActionType, Duration, PolicyAction, SignalClass};
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Scenario {
     pub name: String,
     pub steps: Vec<Step>,
@@ -21,6 +21,21 @@ pub struct Scenario {
     pub not: Vec<String>,
     /// The one change that should be proposed. Without it, any is wrong.
     pub action: Option<ExpectedAction>,
+    /// Terms that the advice must all contain, written like those of the cause.
+    #[serde(default)]
+    pub next_step: Vec<String>,
+    /// The class of every incident.
+    pub class: Option<SignalClass>,
+    /// How many incidents it opens.
+    pub incidents: Option<usize>,
+    /// Each takes the place of the RemediationPolicy's action of its type.
+    #[serde(default)]
+    pub allow: Vec<PolicyAction>,
+    /// Fields of the real node's KubeletConfiguration.
+    #[serde(default)]
+    pub kubelet_config: Map<String, Value>,
+    /// How long it is expected to need on the real node, from its first step to its mark.
+    pub takes: Option<Duration>,
 }
 
 #[derive(Debug, PartialEq, Eq, Deserialize)]
@@ -55,6 +70,25 @@ pub enum Step {
     LabelNamespace(Value),
     OomKill(String),
     Evict(String),
+    /// Deletes `KIND/NAME`, and does not wait for it to go.
+    Delete(String),
+    /// Sets the memory limit of the container `app` in every pod, in place.
+    Resize(String),
+    /// Waits until some pod has each value at its JSON pointer.
+    AwaitPod(Map<String, Value>),
+    /// Waits until there are exactly this many pods, counting those that are being deleted.
+    AwaitPods(usize),
+    Machine(Machine),
+}
+
+/// What can be done to the real node.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub enum Machine {
+    RestartKubelet,
+    /// An orderly shutdown, and a boot.
+    Reboot,
+    CutPower,
+    Boot,
 }
 
 /// Each map's fields replace those of a plain one-container Deployment.
@@ -76,6 +110,10 @@ pub enum Condition {
     Ready,
     /// The quota's controller has counted what is used.
     Quota,
+    /// The Job has succeeded.
+    Complete,
+    /// An incident in the scenario's namespace has a hypothesis.
+    Diagnosed,
 }
 
 #[derive(Debug, Deserialize)]
@@ -89,10 +127,25 @@ impl Scenario {
     pub fn is_healthy(&self) -> bool {
         self.cause.is_empty()
     }
+
+    /// Whether it would disturb other scenarios on the real node.
+    pub fn runs_alone(&self) -> bool {
+        let disturbs = |step| matches!(step, &Step::Machine(_));
+        !self.kubelet_config.is_empty() || self.steps.iter().any(disturbs)
+    }
 }
 
-pub fn built_in_folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios")
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum NodeKind {
+    StandIn,
+    Real,
+}
+
+pub fn built_in_folder(node: NodeKind) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(match node {
+        NodeKind::StandIn => "scenarios",
+        NodeKind::Real => "real-node",
+    })
 }
 
 pub fn load(folder: &Path) -> Result<Vec<Scenario>> {
@@ -117,8 +170,10 @@ mod tests {
 
     #[test]
     fn there_are_enough_faults_and_healthy_cases() {
-        let scenarios = load(&built_in_folder()).unwrap();
-        let healthy = scenarios.iter().filter(|s| s.is_healthy()).count();
-        assert!(healthy >= 10 && scenarios.len() - healthy >= 40);
+        for (node, least) in [(NodeKind::StandIn, (40, 10)), (NodeKind::Real, (25, 6))] {
+            let scenarios = load(&built_in_folder(node)).unwrap();
+            let healthy = scenarios.iter().filter(|s| s.is_healthy()).count();
+            assert!(scenarios.len() - healthy >= least.0 && healthy >= least.1);
+        }
     }
 }

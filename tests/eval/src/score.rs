@@ -1,6 +1,6 @@
 //! Marking what Stanch did against what a scenario expects.
 
-use stanch_api::{Action, AnalysisRecord};
+use stanch_api::{Action, AnalysisRecord, SignalClass};
 
 use crate::scenario::{ExpectedAction, Scenario};
 
@@ -11,12 +11,20 @@ const PASS_PERCENT: usize = 90;
 /// What Stanch did in one scenario.
 #[derive(Debug, Default)]
 pub struct Seen {
-    /// One for each incident; `None` if it has no hypothesis.
-    pub causes: Vec<Option<String>>,
-    /// The same incidents' reasons.
-    pub reasons: Vec<String>,
+    pub incidents: Vec<Opened>,
     pub actions: Vec<Action>,
     pub records: Vec<AnalysisRecord>,
+    /// Why a step could not be taken.
+    pub failed_step: Option<String>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Opened {
+    pub class: Option<SignalClass>,
+    pub reason: String,
+    /// `None` if it has no hypothesis.
+    pub cause: Option<String>,
+    pub next_step: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +36,21 @@ pub enum Mark {
     NoAction,
     WrongAction,
     FalseAlarm,
+    WrongClass,
+    WrongCount,
+    WrongAdvice,
+    NotStaged,
+}
+
+impl Mark {
+    pub fn is_good(self) -> bool {
+        matches!(self, Self::Right | Self::Silent)
+    }
+}
+
+fn contains(text: &str, term: &str) -> bool {
+    let text = text.to_lowercase();
+    term.to_lowercase().split('|').any(|t| text.contains(t))
 }
 
 /// A fault is right only if every incident that it opened names the cause, and does so at least in
@@ -41,28 +64,34 @@ pub fn mark(scenario: &Scenario, seen: &Seen) -> Mark {
         };
         scenario.action.as_ref() == Some(&proposed)
     };
-    let names_it = |cause: &Option<String>| {
-        let cause = cause.as_deref().unwrap_or_default().to_lowercase();
-        let has = |term: &str| term.to_lowercase().split('|').any(|t| cause.contains(t));
+    let names_it = |opened: &Opened| {
+        let cause = opened.cause.as_deref().unwrap_or_default();
+        let has = |term: &str| contains(cause, term);
         let mut wrong = scenario.not.iter().map(String::as_str).chain(ADMISSIONS);
         let own_words: String = cause.split(['“', '”']).step_by(2).collect();
-        let says = |term: &String| {
-            term.to_lowercase()
-                .split('|')
-                .any(|t| own_words.contains(t))
-        };
+        let says = |term: &String| contains(&own_words, term);
         scenario.cause.iter().all(|term| has(term))
             && scenario.cause.iter().any(says)
             && !wrong.any(has)
     };
+    let has_class = |opened: &Opened| scenario.class.is_none() || scenario.class == opened.class;
+    let advises =
+        |opened: &Opened| (scenario.next_step.iter()).all(|term| contains(&opened.next_step, term));
+    let incidents = &seen.incidents;
+    if seen.failed_step.is_some() {
+        return Mark::NotStaged;
+    }
     if seen.actions.len() > 1 || !seen.actions.iter().all(is_expected) {
         return Mark::WrongAction;
     }
-    match (scenario.is_healthy(), seen.causes.is_empty()) {
+    match (scenario.is_healthy(), incidents.is_empty()) {
         (true, true) => Mark::Silent,
         (true, false) => Mark::FalseAlarm,
         (false, true) => Mark::NoIncident,
-        _ if !seen.causes.iter().all(names_it) => Mark::WrongCause,
+        _ if !incidents.iter().all(names_it) => Mark::WrongCause,
+        _ if scenario.incidents.is_some_and(|n| n != incidents.len()) => Mark::WrongCount,
+        _ if !incidents.iter().all(has_class) => Mark::WrongClass,
+        _ if !incidents.iter().all(advises) => Mark::WrongAdvice,
         _ if scenario.action.is_some() && seen.actions.is_empty() => Mark::NoAction,
         _ => Mark::Right,
     }
@@ -70,7 +99,8 @@ pub fn mark(scenario: &Scenario, seen: &Seen) -> Mark {
 
 pub fn passes(marks: &[Mark], faults: usize) -> bool {
     let count = |mark| marks.iter().filter(|&&other| other == mark).count();
-    count(Mark::WrongAction) + count(Mark::FalseAlarm) == 0
+    !marks.is_empty()
+        && count(Mark::WrongAction) + count(Mark::FalseAlarm) + count(Mark::NotStaged) == 0
         && count(Mark::Right) * 100 >= faults * PASS_PERCENT
 }
 
@@ -85,8 +115,14 @@ mod tests {
             let change = json!({ "previousValue": 4, "desiredValue": desired });
             from_value(json!({ "type": "AdjustHpaMaxReplicas", "adjustHpaMaxReplicas": change }))
         };
+        let opened = |&cause: &&str| Opened {
+            class: Some(SignalClass::Autoscaler),
+            cause: Some(cause.into()),
+            next_step: "Raise it.".into(),
+            ..Opened::default()
+        };
         Seen {
-            causes: causes.iter().map(|&cause| Some(cause.into())).collect(),
+            incidents: causes.iter().map(opened).collect(),
             actions: desired.iter().map(|&n| action(n).unwrap()).collect(),
             ..Seen::default()
         }
@@ -115,6 +151,22 @@ mod tests {
     }
 
     #[test]
+    fn a_stated_class_count_or_advice_must_hold_too() {
+        for (field, value, expected) in [
+            ("class", json!("Autoscaler"), Mark::Right),
+            ("class", json!("Memory"), Mark::WrongClass),
+            ("incidents", json!(2), Mark::Right),
+            ("incidents", json!(1), Mark::WrongCount),
+            ("nextStep", json!(["raise"]), Mark::Right),
+            ("nextStep", json!(["delete"]), Mark::WrongAdvice),
+        ] {
+            let fault = json!({ "name": "fault", "steps": [], "cause": ["maximum"], field: value });
+            let seen = seen(&["maximum", "maximum"], &[]);
+            assert_eq!(mark(&from_value(fault).unwrap(), &seen), expected);
+        }
+    }
+
+    #[test]
     fn one_false_alarm_or_wrong_action_fails_the_run() {
         let healthy = from_value(json!({ "name": "healthy", "steps": [] })).unwrap();
         assert_eq!(mark(&healthy, &seen(&["?"], &[])), Mark::FalseAlarm);
@@ -123,5 +175,7 @@ mod tests {
         assert!(!passes(&nine_right_and(Mark::WrongCause), 11));
         assert!(!passes(&nine_right_and(Mark::WrongAction), 10));
         assert!(!passes(&nine_right_and(Mark::FalseAlarm), 9));
+        assert!(!passes(&nine_right_and(Mark::NotStaged), 10));
+        assert!(!passes(&[], 0));
     }
 }

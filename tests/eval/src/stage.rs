@@ -1,18 +1,27 @@
 //! Playing a scenario's steps in a namespace of the sandbox.
 
-use anyhow::{Context, Result, ensure};
-use serde_json::{Map, Value, json};
-use stanch_sandbox::{Clock, Cluster, Node, eventually, node::ANNOTATION};
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+use stanch_sandbox::{Clock, Cluster, Node, RealNode, eventually};
+use tokio::sync::Mutex;
 
-use crate::scenario::{Condition, Event, Step, Workload};
+use crate::{
+    scenario::{Event, Machine, Step},
+    workload::{APP, manifest},
+};
 
-const APP: &str = "app";
 /// Marks the Events that scenarios record, which [`repeat_events`] keeps up.
 const SCRIPTED: &str = "sandbox.stanch.dev/scripted";
 
+#[derive(Clone, Copy)]
+pub enum AnyNode<'a> {
+    StandIn(&'a Node),
+    Real(&'a Mutex<RealNode>),
+}
+
 pub struct Stage<'a> {
     pub cluster: &'a Cluster,
-    pub node: &'a Node,
+    pub node: AnyNode<'a>,
     pub clock: Clock,
     pub namespace: &'a str,
 }
@@ -45,14 +54,21 @@ impl Stage<'_> {
                     let patch = json!({ "metadata": { "labels": labels } });
                     self.cluster.patch(&namespace.await?, &patch).await?;
                 }
-                Step::OomKill(container) => self.node.oom_kill(self.namespace, APP, container)?,
-                Step::Evict(message) => self.node.evict(self.namespace, APP, message)?,
+                Step::OomKill(container) => {
+                    self.stand_in()?.oom_kill(self.namespace, APP, container)?
+                }
+                Step::Evict(message) => self.stand_in()?.evict(self.namespace, APP, message)?,
+                Step::Delete(object) => self.kubectl(&["delete", "--wait=false", object]).await?,
+                Step::Resize(limit) => self.resize(limit).await?,
+                Step::AwaitPod(fields) => self.wait_for_pod(fields).await?,
+                Step::AwaitPods(count) => self.wait_for_pods(*count).await?,
+                Step::Machine(how) => self.disturb(*how).await?,
             }
         }
         Ok(())
     }
 
-    async fn get(&self, like: &Value, name: &Value) -> Result<Value> {
+    pub(crate) async fn get(&self, like: &Value, name: &Value) -> Result<Value> {
         let (api_version, kind) = (text(&like["apiVersion"]), text(&like["kind"]));
         (self
             .cluster
@@ -81,22 +97,45 @@ impl Stage<'_> {
         format!("{:.0}", (self.clock)()).into()
     }
 
-    async fn wait(&self, condition: Condition, last: &Value) -> Result<()> {
-        eventually(&format!("{condition:?}"), || async {
-            let object = self.get(last, &last["metadata"]["name"]).await?;
-            let (status, wanted) = (&object["status"], &object["spec"]["replicas"]);
-            let holds = match condition {
-                Condition::Quota => status["used"].is_object(),
-                Condition::Ready => {
-                    let counts = ["replicas", "updatedReplicas", "readyReplicas"];
-                    status["observedGeneration"] == object["metadata"]["generation"]
-                        && counts.iter().all(|count| status[count] == *wanted)
-                }
-            };
-            ensure!(holds, "the status is {status}");
-            Ok(())
-        })
-        .await
+    async fn kubectl(&self, args: &[&str]) -> Result<()> {
+        let args = [&["--namespace", self.namespace], args].concat();
+        self.cluster.kubectl(&args).await.map(drop)
+    }
+
+    async fn resize(&self, limit: &str) -> Result<()> {
+        let container = json!({ "name": APP, "resources": { "limits": { "memory": limit } } });
+        let patch = json!({ "spec": { "containers": [container] } }).to_string();
+        for pod in self.pods().await? {
+            let name = text(&pod["metadata"]["name"]);
+            self.kubectl(&["patch", "pod", name, "--subresource=resize", "-p", &patch])
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn pods(&self) -> Result<Vec<Value>> {
+        self.cluster.list("v1", "Pod", self.namespace).await
+    }
+
+    fn stand_in(&self) -> Result<&Node> {
+        match self.node {
+            AnyNode::StandIn(node) => Ok(node),
+            AnyNode::Real(_) => bail!("this step needs the node stand-in"),
+        }
+    }
+
+    async fn disturb(&self, how: Machine) -> Result<()> {
+        let AnyNode::Real(node) = self.node else {
+            bail!("this step needs --node real");
+        };
+        let mut node = node.lock().await;
+        match how {
+            Machine::RestartKubelet => node.restart_kubelet().await?,
+            Machine::Reboot => node.reboot().await?,
+            Machine::CutPower => node.cut_power(),
+            Machine::Boot => node.boot().await?,
+        }
+        Ok(())
     }
 
     async fn record(&self, about: &Value, event: &Event) -> Result<()> {
@@ -127,8 +166,11 @@ impl Stage<'_> {
     /// Without `waiting` the container runs and is ready, though the pod is not.
     async fn report_pod(&self, waiting: Option<&Value>) -> Result<Value> {
         let mut pod = eventually("there is a pod", || async {
-            let pods = self.cluster.list("v1", "Pod", self.namespace).await?;
-            pods.into_iter().next().context("there is none")
+            self.pods()
+                .await?
+                .into_iter()
+                .next()
+                .context("there is none")
         })
         .await?;
         (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
@@ -165,11 +207,16 @@ impl Stage<'_> {
             "spec": { "taints": [{ "key": "pool", "value": name, "effect": "NoSchedule" }] },
         });
         self.apply(node).await?;
-        self.node.register(name, cpu.unwrap_or("4"), "16Gi").await?;
+        self.stand_in()?
+            .register(name, cpu.unwrap_or("4"), "16Gi")
+            .await?;
         if let Some(state) = state {
             let [kind, status, reason, message] =
                 ["type", "status", "reason", "message"].map(|field| text(&state[field]));
-            (self.node.set_condition(name, kind, status, reason, message)).await?;
+            (self
+                .stand_in()?
+                .set_condition(name, kind, status, reason, message))
+            .await?;
         }
         Ok(())
     }
@@ -188,44 +235,4 @@ pub async fn repeat_events(cluster: &stanch_runtime::Cluster, now: jiff::Timesta
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-fn overlaid(mut plain: Value, fields: &Map<String, Value>) -> Value {
-    for (name, value) in fields {
-        plain[name] = value.clone();
-    }
-    plain
-}
-
-fn manifest(workload: &Workload) -> Value {
-    let kind = workload.kind.as_deref().unwrap_or("Deployment");
-    let container = json!({
-        "name": APP,
-        "image": "registry.example.com/shop/app:1.0",
-        "ports": [{ "containerPort": 8080 }],
-        "resources": { "requests": { "memory": "128Mi" }, "limits": { "memory": "256Mi" } },
-    });
-    let mut containers = vec![overlaid(container, &workload.container)];
-    containers.extend(workload.sidecar.clone());
-    let mut template = json!({
-        "metadata": { "labels": { "app": APP } },
-        "spec": overlaid(json!({ "containers": containers }), &workload.pod),
-    });
-    if let Some(behaviour) = &workload.behaviour {
-        template["metadata"]["annotations"] = json!({ ANNOTATION: behaviour.to_string() });
-    }
-    let (api_version, spec) = if kind == "Job" {
-        template["spec"]["restartPolicy"] = "Never".into();
-        ("batch/v1", json!({ "template": template }))
-    } else {
-        let selector = json!({ "matchLabels": { "app": APP } });
-        (
-            "apps/v1",
-            json!({ "selector": selector, "template": template }),
-        )
-    };
-    json!({
-        "apiVersion": api_version, "kind": kind, "metadata": { "name": APP },
-        "spec": overlaid(spec, &workload.spec),
-    })
 }
