@@ -56,7 +56,11 @@ fn what_a_claimant_holds_follows_from_its_phase() {
 #[test]
 fn a_free_slot_goes_to_a_revert_and_then_to_the_oldest() {
     let next = |ledger: Ledger, line| {
-        Vec::from_iter(ledger.next_in_line(line).iter().map(ResourceExt::name_any))
+        ledger
+            .next_in_line(line)
+            .iter()
+            .map(ResourceExt::name_any)
+            .collect::<Vec<_>>()
     };
     let mut line = vec![waiting("newer", "web", -1), waiting("older", "db", -5)];
     assert_eq!(next(ledger(Vec::new()), line.clone()), ["older"]);
