@@ -156,6 +156,13 @@ impl Kubelet {
             .and_modify(|pod| pod.unwritten = None);
     }
 
+    /// Events are best effort for a kubelet too: a terminating namespace refuses them.
+    async fn record(&self, events: &[&serde_json::Value]) {
+        for event in events {
+            self.objects.apply(event, "kubelet").await.ok();
+        }
+    }
+
     async fn try_write(
         &self,
         namespace: &str,
@@ -164,16 +171,18 @@ impl Kubelet {
         report: &Report,
     ) -> Result<()> {
         let pods = Request::new(format!("/api/v1/namespaces/{namespace}/pods"));
+        // A kubelet says that it stops a container before that can end, however far the clock has jumped.
+        let events = report.events.iter();
+        let (kills, others): (Vec<_>, Vec<_>) =
+            events.partition(|event| event["reason"] == "Killing");
+        self.record(&kills).await;
         if let Some(status) = &report.status {
             let patch = Patch::Merge(json!({"metadata": {"uid": uid}, "status": status}));
             let request =
                 pods.patch_subresource("status", name, &PatchParams::default(), &patch)?;
             self.objects.client.request_text(request).await?;
         }
-        for event in &report.events {
-            // Events are best effort for a kubelet too: a terminating namespace refuses them.
-            self.objects.apply(event, "kubelet").await.ok();
-        }
+        self.record(&others).await;
         if report.delete {
             let this_pod = Preconditions {
                 uid: Some(uid.into()),

@@ -60,7 +60,7 @@ async fn a_kill_labelled_error_and_the_oom_kill_after_it_are_one_incident_with_a
     );
 
     world.advance_minutes(1);
-    world.node.oom_kill(SHOP, "api", "app")?;
+    world.node.behave(SHOP, "api", "needsMemory: 300Mi")?;
     let request = world.request("api", Phase::AwaitingApproval).await?;
     assert_eq!(
         request.spec.action.to_string(),
