@@ -90,6 +90,9 @@ def lacking() -> str | None:
     for program in ("apt-get", "dpkg-deb"):
         if not shutil.which(program):
             return f"{program} to fetch Debian's packages, and it is not on PATH"
+    for program in ("strip", "ldd"):
+        if not shutil.which(program):
+            return f"{program} to make Stanch's image, and it is not on PATH"
     if not KEYRING.exists():
         return "Debian's signing keys: install the package debian-archive-keyring"
     if not mirror():

@@ -3,6 +3,8 @@
 //!
 //! Places in an object are JSON pointers.
 
+pub mod pod;
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Kind {
     pub name: &'static str,

@@ -44,7 +44,7 @@ pub struct Options {
 #[derive(Default)]
 pub struct Remarks<'a> {
     pub left_out: Vec<&'a str>,
-    /// About incidents that belong to no scenario.
+    /// About incidents that belong to no scenario, or came too late to be marked.
     pub unexplained: Vec<String>,
 }
 
@@ -93,10 +93,27 @@ pub async fn run<'a>(
                 anyhow::Ok((case, seen))
             });
             let mut runs = stream::iter(runs).buffer_unordered(options.at_once.get());
+            let mut judged = Vec::new();
             while let Some(((index, scenario), seen)) = runs.try_next().await? {
                 match seen {
-                    Some(seen) => judge(index, seen),
+                    Some(seen) => {
+                        judged.push(((index, scenario), seen.incidents.len()));
+                        judge(index, seen);
+                    }
                     None => remarks.left_out.push(&scenario.name),
+                }
+            }
+            for (case, marked) in judged {
+                let opened = bench.look(case).await?.incidents;
+                if opened.len() > marked {
+                    let reasons: Vec<_> = opened
+                        .iter()
+                        .map(|incident| incident.reason.as_str())
+                        .collect();
+                    let (name, reasons) = (&case.1.name, reasons.join(", "));
+                    remarks.unexplained.push(format!(
+                        "{name} opened an incident after it was marked, and now has {reasons}"
+                    ));
                 }
             }
             let stray = explained_incidents(cluster, batch).await.err();

@@ -3,9 +3,10 @@
 use k8s_openapi::api::core::v1::{Container, LimitRange, Node, PodSpec, ResourceQuota};
 use kube::ResourceExt;
 use stanch_api::SetContainerMemoryLimit;
+use stanch_kinds::pod::{Role, peak};
 use stanch_quantity::Bytes;
 
-use crate::workload::{Memory, Updates, Workload, bytes_of, lasting_containers};
+use crate::workload::{Memory, Updates, Workload, bytes_of};
 
 #[derive(Clone, Debug, Default)]
 pub struct Capacity {
@@ -58,18 +59,20 @@ impl Size {
         }
     }
 
-    /// The containers and sidecars together, or the largest init container if that is more.
     fn of_containers(spec: &PodSpec, memory: impl Fn(&Container) -> Memory) -> Self {
         let total = |part: fn(Self) -> u64| {
-            let of = |container| part(Self::of(memory(container)));
-            let running = lasting_containers(spec)
-                .map(of)
-                .fold(0, u64::saturating_add);
-            spec.init_containers
-                .iter()
-                .flatten()
-                .map(of)
-                .fold(running, u64::max)
+            let main = spec.containers.iter().map(|main| (Role::Main, main));
+            let init = spec.init_containers.iter().flatten();
+            let init = init.map(|init| {
+                (
+                    Role::of_init_container(init.restart_policy.as_deref()),
+                    init,
+                )
+            });
+            peak(
+                main.chain(init)
+                    .map(|(role, container)| (role, part(Self::of(memory(container))))),
+            )
         };
         Self {
             limit: total(|size| size.limit),

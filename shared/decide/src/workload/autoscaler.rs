@@ -129,10 +129,12 @@ impl Autoscaler {
 
     /// Whether it is KEDA's, with no CPU or memory trigger. Those become Resource metrics.
     pub fn follows_backlog(&self) -> bool {
-        let mut metrics = self.hpa["status"]["currentMetrics"]
-            .as_array()
-            .into_iter()
-            .flatten();
+        // The status drops a metric that cannot be read, so the spec counts too.
+        let lists = [
+            &self.hpa["spec"]["metrics"],
+            &self.hpa["status"]["currentMetrics"],
+        ];
+        let mut metrics = lists.into_iter().filter_map(Value::as_array).flatten();
         self.is_keda()
             && !metrics.any(|metric| {
                 metric["resource"].is_object() || metric["containerResource"].is_object()

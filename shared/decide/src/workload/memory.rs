@@ -54,7 +54,7 @@ pub fn memory_limit(container: &Container) -> Option<Bytes> {
 }
 
 /// The containers that run side by side for the pod's whole life.
-pub fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
     let init = spec.init_containers.iter().flatten();
     let sidecars = init.filter(|init| init.restart_policy.as_deref() == Some("Always"));
     spec.containers.iter().chain(sidecars)

@@ -1,6 +1,7 @@
 //! A pod's own `resources` bound its containers'. The API server rejects what exceeds them, and Flux
 //! then applies nothing at all.
 
+use stanch_kinds::pod::{Role, peak};
 use stanch_quantity::Bytes;
 
 use super::goal::Goal;
@@ -29,7 +30,7 @@ pub(super) fn check(goals: &[Goal], target: &Object) -> Result<()> {
             "{what}, and the API server rejects that; raise the pod's own resources first"
         )))
     };
-    let (mut together, mut largest) = (0u64, 0);
+    let mut requests = Vec::new();
     for (name, route) in containers(&target.body).unwrap_or_default() {
         let container = || name.to_owned();
         let limit = after(Field::MemoryLimit {
@@ -51,13 +52,14 @@ pub(super) fn check(goals: &[Goal], target: &Object) -> Result<()> {
         .or(limit);
         let request = request.map_or(0, |bytes| bytes.0);
         let restart_policy = route.key("restartPolicy").get(&target.body);
-        if is_init && restart_policy.is_none_or(|policy| policy != "Always") {
-            largest = largest.max(request);
+        let role = if is_init {
+            Role::of_init_container(restart_policy.and_then(|policy| policy.as_str()))
         } else {
-            together = together.saturating_add(request);
-        }
+            Role::Main
+        };
+        requests.push((role, request));
     }
-    match Bytes(together.max(largest)) {
+    match Bytes(peak(requests)) {
         requested if requested > room => refuse(format!(
             "the containers would request {requested} of memory, where the pod's own resources allow {room}"
         )),

@@ -118,3 +118,20 @@ fn a_raised_scaled_object_has_helped_once_it_uses_the_room_or_no_longer_needs_it
         assert_eq!(phase, expected, "{replicas} {active} {limited}: {reason}");
     }
 }
+
+#[test]
+fn a_scaled_object_whose_cpu_metric_has_failed_shows_nothing_either_way() {
+    let action = json!({ "type": "AdjustKedaMaxReplicas", "adjustKedaMaxReplicas": { "previousValue": 4, "desiredValue": 6 } });
+    let hpa = json!({
+        "spec": { "metrics": [{ "type": "Resource", "resource": { "name": "cpu" } }] },
+        "status": { "currentReplicas": 4, "conditions": [{ "type": "ScalingActive", "status": "False" }] },
+    });
+    let ready = json!({ "type": "Ready", "status": "True" });
+    let object = json!({ "kind": "ScaledObject", "spec": { "maxReplicaCount": 6 }, "status": { "conditions": [ready] } });
+    let target = Target {
+        autoscaler: Some(Autoscaler::keda(object, Some(hpa))),
+        ..deployment("256Mi", 4, 4, &json!({ "name": "app", "ready": true }))
+    };
+    let (phase, reason, _) = outcome(&action, &["WorkloadHealthy"], &target);
+    assert_eq!((phase, reason.as_str()), (Phase::Expired, "NotScaling"));
+}
