@@ -228,7 +228,9 @@ impl Subject<'_> {
             return Ok(());
         };
         let is_raise = replicas.desired_value > replicas.previous_value;
-        if hpa.scaling() == Scaling::Inactive {
+        if hpa.is_keda() && self.is_scaled_to_zero() {
+            Ok(())
+        } else if hpa.scaling() == Scaling::Inactive {
             no_evidence(
                 "NotScaling",
                 "The HorizontalPodAutoscaler cannot read its metrics.",
@@ -244,6 +246,10 @@ impl Subject<'_> {
         } else {
             Ok(())
         }
+    }
+
+    fn is_scaled_to_zero(&self) -> bool {
+        (self.target.workload.as_ref()).is_some_and(|workload| workload.replicas.desired == 0)
     }
 
     fn has_no_new_kills(&self, workload: &Workload) -> Outcome {
@@ -273,9 +279,7 @@ impl Subject<'_> {
         let current = autoscaler.current_replicas();
         let has_outgrown = numbers(self.action)
             .is_some_and(|(previous, desired)| desired > previous && current > previous);
-        let is_drained =
-            (self.target.workload.as_ref()).is_some_and(|workload| workload.replicas.desired == 0);
-        if has_outgrown || is_drained || autoscaler.scaling() == Scaling::Active {
+        if has_outgrown || self.is_scaled_to_zero() || autoscaler.scaling() == Scaling::Active {
             return Ok(());
         }
         match (self.backlog_peak, autoscaler.backlog()) {

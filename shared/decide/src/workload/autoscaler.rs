@@ -129,16 +129,16 @@ impl Autoscaler {
 
     /// Whether it is KEDA's, with no CPU or memory trigger. Those become Resource metrics.
     pub fn follows_backlog(&self) -> bool {
-        // The status drops a metric that cannot be read, so the spec counts too.
-        let lists = [
-            &self.hpa["spec"]["metrics"],
-            &self.hpa["status"]["currentMetrics"],
-        ];
-        let mut metrics = lists.into_iter().filter_map(Value::as_array).flatten();
-        self.is_keda()
-            && !metrics.any(|metric| {
-                metric["resource"].is_object() || metric["containerResource"].is_object()
-            })
+        let has = |metrics: &Value, sources: &[&str]| {
+            let mut metrics = metrics.as_array().into_iter().flatten();
+            metrics.any(|metric| sources.iter().any(|source| metric[source].is_object()))
+        };
+        // The status drops what cannot be read. Where that is everything, only the spec can tell.
+        let mut metrics = &self.hpa["status"]["currentMetrics"];
+        if !has(metrics, &["external", "resource", "containerResource"]) {
+            metrics = &self.hpa["spec"]["metrics"];
+        }
+        self.is_keda() && !has(metrics, &["resource", "containerResource"])
     }
 
     pub fn is_keda_ready(&self) -> bool {

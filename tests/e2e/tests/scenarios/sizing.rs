@@ -115,6 +115,8 @@ async fn no_limit_a_vpa_or_the_nodes_own_shortage_escalate_with_that_reason() ->
     escalates(&world, "unlimited", "no memory limit set").await?;
     escalates(&world, "managed", "VerticalPodAutoscaler").await?;
 
+    // What a kubelet reports as it starts is an old kill.
+    world.advance_minutes(1);
     let event = json!({
         "apiVersion": "v1", "kind": "Event", "metadata": { "name": "system-oom", "namespace": "default" },
         "involvedObject": { "kind": "Node", "name": "node-1" }, "type": "Warning", "reason": "SystemOOM",

@@ -14,6 +14,8 @@ use crate::{
 
 /// The kubelet reports a kill as the kernel logs it, and a large process takes a moment to go.
 const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(10);
+/// A kubelet reads the kernel's log as soon as it has started.
+const WHILE_STARTING: SignedDuration = SignedDuration::from_secs(3);
 
 pub(super) struct Kill<'a> {
     pub pod: &'a Pod,
@@ -75,11 +77,13 @@ pub(super) fn kills<'a>(workload: &'a Workload, name: &str) -> Vec<Kill<'a>> {
 /// Whether each kill has a SystemOOM Event of its own, on its node and at its moment. One such Event
 /// is one victim, and names no pod. `events` are the nodes' SystemOOM and Starting Events.
 pub(super) fn are_the_nodes(kills: &[Kill], events: &[Event]) -> bool {
-    let is_near = |a: Timestamp, b: Timestamp| a.duration_since(b).abs() <= SAME_MOMENT;
+    let apart = |a: Timestamp, b: Timestamp| a.duration_since(b).abs();
     // A kubelet that starts reports the kernel's old kills again, with the time of its start.
     let is_replayed = |oom: &Event| {
         let mut starts = events.iter().filter(|event| event.reason == "Starting");
-        starts.any(|start| start.name == oom.name && is_near(start.last_seen, oom.last_seen))
+        starts.any(|start| {
+            start.name == oom.name && apart(start.last_seen, oom.last_seen) <= WHILE_STARTING
+        })
     };
     let mut victims: BTreeMap<(&str, &str), Timestamp> = BTreeMap::new();
     for oom in events
@@ -93,7 +97,7 @@ pub(super) fn are_the_nodes(kills: &[Kill], events: &[Event]) -> bool {
     }
     kills.iter().all(|kill| {
         let is_this = |(node, _): &(&str, &str), at: &mut Timestamp| {
-            Some(*node) == kill.node() && is_near(*at, kill.at)
+            Some(*node) == kill.node() && apart(*at, kill.at) <= SAME_MOMENT
         };
         victims.extract_if(.., is_this).next().is_some()
     })
