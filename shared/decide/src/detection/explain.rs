@@ -15,6 +15,8 @@ use crate::workload::{OomKill, scant_pod_limit};
 
 pub const PROBE_FAILED: &str = "Unhealthy";
 pub const LIMIT_TOO_LOW: &str = "MemoryLimitTooLow";
+/// Below this, runc was seen to fail some or all of its tries at a sandbox.
+const SURELY_SCANT: Bytes = Bytes(8 * Bytes::MI.0);
 /// How long a stop is taken to have lasted, once the pod no longer shows when the run began.
 const USUAL_STOP_SECONDS: i64 = 60;
 
@@ -98,7 +100,13 @@ fn limit_too_low(event: &Shape, pod: &Seen) -> Option<String> {
     )?;
     let is_the_cause = match event.reason.as_str() {
         "FailedCreatePodSandBox" | "FailedCreatePodContainer" => {
-            limit < Bytes::MI || OomKill::is_told_in(&event.symptom)
+            // What the runtime says depends on the moment at which it is killed.
+            let is_the_runtimes = ["OCI runtime", "containerd task", "shim"]
+                .iter()
+                .any(|part| event.symptom.contains(part));
+            limit < Bytes::MI
+                || OomKill::is_told_in(&event.symptom)
+                || (limit < SURELY_SCANT && is_the_runtimes)
         }
         // The tmpfs that holds a token, a Secret or a downward API volume is no larger than the limit.
         "FailedMount" => limit < Bytes::MI && event.symptom.contains("no space left on device"),

@@ -247,11 +247,14 @@ fn a_container_that_its_own_policy_leaves_down_is_a_fault() {
 #[test]
 fn only_a_scant_limit_makes_a_failed_sandbox_or_mount_a_memory_fault() {
     let killed = "runc create failed: container init was OOM-killed (memory limit too low?)";
+    let unexplained = "OCI runtime create failed: procReady not received";
     let full = "write token: no space left on device";
     for (limit, reason, message, expected) in [
         ("4Mi", "FailedCreatePodSandBox", killed, C::Memory),
         ("256Mi", "FailedCreatePodSandBox", killed, C::Node),
         ("4Mi", "FailedCreatePodSandBox", "no IP address", C::Node),
+        ("4Mi", "FailedCreatePodSandBox", unexplained, C::Memory),
+        ("16Mi", "FailedCreatePodSandBox", unexplained, C::Node),
         ("512m", "FailedMount", full, C::Memory),
         ("4Mi", "FailedMount", full, C::Volume),
         ("4Mi", "MemoryLimitTooLow", "so they say", C::Other),
