@@ -101,7 +101,7 @@ fn limit_too_low(event: &Shape, pod: &Seen) -> Option<String> {
     let is_the_cause = match event.reason.as_str() {
         "FailedCreatePodSandBox" | "FailedCreatePodContainer" => {
             // What the runtime says depends on the moment at which it is killed.
-            let is_the_runtimes = ["OCI runtime", "containerd task", "shim"]
+            let is_the_runtimes = ["OCI runtime", "container task", "containerd task", "shim"]
                 .iter()
                 .any(|part| event.symptom.contains(part));
             limit < Bytes::MI

@@ -254,6 +254,12 @@ fn only_a_scant_limit_makes_a_failed_sandbox_or_mount_a_memory_fault() {
         ("256Mi", "FailedCreatePodSandBox", killed, C::Node),
         ("4Mi", "FailedCreatePodSandBox", "no IP address", C::Node),
         ("4Mi", "FailedCreatePodSandBox", unexplained, C::Memory),
+        (
+            "4Mi",
+            "FailedCreatePodSandBox",
+            "failed to start sandbox container task",
+            C::Memory,
+        ),
         ("16Mi", "FailedCreatePodSandBox", unexplained, C::Node),
         ("512m", "FailedMount", full, C::Memory),
         ("4Mi", "FailedMount", full, C::Volume),
