@@ -37,6 +37,7 @@ const EXPECTED: &str = "
     job-onfailure           CrashLoop exits with code 1
     limit-1mi               Memory limit is too low
     limit-4mi               Memory limit is too low
+    limit-4mi-other-words   Memory limit is too low
     limit-512m              Memory limit is too low
     liveness-137            Probe Liveness probe failed
     liveness-hang-once      Probe Liveness probe failed
