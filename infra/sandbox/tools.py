@@ -76,7 +76,7 @@ GROUPS = {
 
 # Runs under the `rattler` group's Python, so that this script needs only the standard library.
 CONDA_INSTALL = """
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 async def main(prefix, cache, foreign, *specs):
     system = [
         rattler.GenericVirtualPackage(
@@ -93,6 +93,8 @@ async def main(prefix, cache, foreign, *specs):
     )
     await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
 asyncio.run(main(*sys.argv[1:]))
+# rattler's threads may still be calling into Python, which aborts if it is shutting down by then.
+os._exit(0)
 """
 
 
