@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use stanch_api::{
-    ConditionStatus, GitRepository, Managed, RemediationPhase as Phase, RemediationPolicy,
+    ConditionStatus, GitRepository, Managed, Reason, RemediationPhase as Phase, RemediationPolicy,
     RemediationRequest,
     request_condition::{PLAN_FRESH, POLICY_ALLOWED},
 };
@@ -14,11 +14,12 @@ use stanch_decide::remediation::{
     review::Review,
     source::Allowed,
 };
-use stanch_remediation::{Setback, advance, read_settings, read_target, requests_for};
+use stanch_remediation::Setback;
+use stanch_requests::{advance, read_settings, read_target, requests_for};
 use stanch_runtime::{ClusterError, Context};
 
 use crate::{
-    prove::{Head, NOT_LISTED, Source, Unproven},
+    prove::{Head, Source, Unproven},
     slots, untraced,
 };
 
@@ -74,7 +75,7 @@ impl Stop {
             }
             // A person is still needed, and the reason for that must stay in sight.
             Self::Setback(setback) if step.status.phase == Phase::NeedsIntervention => {
-                match setback.wait() {
+                match setback.0.wait {
                     Some(wait) => step.look_again_in(wait),
                     None => step.poll(),
                 }
@@ -84,7 +85,7 @@ impl Stop {
                 .enter(Phase::Pending, why)
                 .condition(POLICY_ALLOWED, ConditionStatus::Unknown, why)
                 .look_again_in(SLOT_POLL),
-            Self::Setback(setback) => setback.record(step),
+            Self::Setback(setback) => setback.0.record(step),
         };
     }
 }
@@ -188,7 +189,7 @@ async fn admit(context: &Context, request: &mut RemediationRequest) -> Result<()
     let settings = read_settings(cluster).await?;
     let no_settings = || {
         Why::new(
-            "NoSettings",
+            Reason::NoSettings,
             "There are no RemediationSettings: create them, named default, with the repository.",
         )
     };
@@ -205,7 +206,7 @@ async fn admit(context: &Context, request: &mut RemediationRequest) -> Result<()
 
     let allowed = &policy.spec.git_ops.repository_ref;
     let source = match Source::find(cluster, &settings, &target).await {
-        Err(Unproven::Refused(why)) if why.reason != NOT_LISTED => {
+        Err(Unproven::Refused(why)) if why.reason != Reason::RepositoryNotListed => {
             let mut repositories = settings.spec.repositories.iter();
             let repository = repositories.find(|entry| entry.name == *allowed);
             return Err(stop_untraced(context, repository, request, &target, why).await);
@@ -236,7 +237,7 @@ async fn admit(context: &Context, request: &mut RemediationRequest) -> Result<()
 
     if needs_person {
         let (why, now) = (
-            Why::new("Provable", "The edit can now be proven."),
+            Why::new(Reason::Provable, "The edit can now be proven."),
             context.now(),
         );
         let pending = advance(context, request, |request| {

@@ -3,13 +3,14 @@
 use futures::future::join_all;
 use jiff::SignedDuration;
 use stanch_api::{
-    Function, GitRepository, Managed, READY, RENDERERS_FOUND, RemediationPolicy,
+    Function, GitRepository, Managed, READY, RENDERERS_FOUND, Reason, RemediationPolicy,
     RemediationRequest, RemediationSettings, request_condition::PLAN_FRESH,
 };
 use stanch_decide::remediation::{Why, permission};
 use stanch_forge::Access;
 use stanch_redact::Redacted;
-use stanch_remediation::{Setback, connect, open_requests, read_settings};
+use stanch_remediation::{Setback, connect};
+use stanch_requests::{open_requests, read_settings};
 use stanch_runtime::{ClusterError, Context};
 
 /// A token expires or is revoked without any change in the cluster.
@@ -54,7 +55,7 @@ pub async fn check_settings(context: &Context) -> anyhow::Result<()> {
     };
     let repositories = &settings.spec.repositories;
     let checks = join_all(repositories.iter().map(async |repository| {
-        let Why { reason, message } = check_repository(context, repository).await.err()?.why;
+        let Why { reason, message } = check_repository(context, repository).await.err()?.0.why;
         Some(Why::new(
             reason,
             format!("The repository {}: {message}.", repository.name),
@@ -83,7 +84,7 @@ pub async fn check_settings(context: &Context) -> anyhow::Result<()> {
                 .collect();
             status
                 .conditions
-                .set(READY, false, &first.reason, all.join(" "), now);
+                .set(READY, false, first.reason.as_str(), all.join(" "), now);
             status
                 .wake_at
                 .set(Function::Policy, now + CHECK_WHILE_BROKEN);
@@ -135,15 +136,18 @@ pub async fn check_policy(context: &Context, name: &str) -> anyhow::Result<()> {
     let problem = permission::problem(&policy, read_settings(&context.cluster).await?.as_ref());
     let why = problem
         .clone()
-        .unwrap_or_else(|| Why::new("Valid", "Requests can use this policy."));
+        .unwrap_or_else(|| Why::new(Reason::Valid, "Requests can use this policy."));
     let now = context.now();
     let record = |policy: &mut RemediationPolicy| {
         policy.mark_observed();
         policy.wake_at_mut().clear(Function::Policy);
-        policy
-            .state_mut()
-            .conditions
-            .set(READY, problem.is_none(), &why.reason, &why.message, now);
+        policy.state_mut().conditions.set(
+            READY,
+            problem.is_none(),
+            why.reason.as_str(),
+            &why.message,
+            now,
+        );
         true
     };
     context.update_status(&policy, record).await?;

@@ -11,7 +11,7 @@ mod slots;
 mod untraced;
 
 use stanch_api::{Function, Kind, Managed, Message, RemediationPhase};
-use stanch_remediation::{read_request, stand_down};
+use stanch_requests::{read_request, stand_down};
 use stanch_runtime::Context;
 
 pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use stanch_api::{
-    Action, GitRepository, RemediationRequest, RemediationSettings, RenderedDifference,
+    Action, GitRepository, Reason, RemediationRequest, RemediationSettings, RenderedDifference,
 };
-use stanch_decide::remediation::{Target, Why, paths, reason, source::ProvenEdit};
+use stanch_decide::remediation::{Target, Why, paths, source::ProvenEdit};
 use stanch_forge::{Access, Forge};
-use stanch_gitops::{Change, Checkout, Delivery, Field, Options, Reason, same_repository};
+use stanch_gitops::{
+    Change, Checkout, Delivery, Field, Options, Reason as Refusal, same_repository,
+};
 use stanch_redact::Redacted;
-use stanch_remediation::{ClusterObjects, Setback, connect};
+use stanch_remediation::{Setback, connect};
+use stanch_requests::ClusterObjects;
 use stanch_runtime::Cluster;
 
 /// What the request's status can hold.
@@ -17,8 +20,6 @@ const MAX_EDITS: usize = 16;
 const MAX_REPLACEMENT_BYTES: usize = 16 * 1024;
 const MAX_SHOWN_BYTES: usize = 600;
 const MAX_SHOWN: usize = 30;
-
-pub const NOT_LISTED: &str = "RepositoryNotListed";
 
 pub enum Unproven {
     /// Git no longer holds what the plan was made against.
@@ -44,24 +45,38 @@ pub fn unproven(error: stanch_gitops::Error) -> Unproven {
         .file
         .map(|file| format!(" The likeliest file is {file}."))
         .unwrap_or_default();
-    let why = |reason: &str| {
+    let why = |reason| {
         Why::new(
             reason,
             format!("{}.{file}", refusal.message.trim_end_matches('.')),
         )
     };
-    let name = format!("{:?}", refusal.reason);
     match refusal.reason {
-        Reason::AlreadyDesired => Unproven::Stale(why(reason::ALREADY_IN_GIT)),
-        Reason::Diverged => Unproven::Stale(why(reason::GIT_DIFFERS)),
-        Reason::RenderFailed | Reason::LimitExceeded | Reason::HostNotAllowed => {
-            Unproven::Unrenderable(why(&name))
-        }
-        _ => Unproven::Refused(why(&name)),
+        Refusal::AlreadyDesired => Unproven::Stale(why(Reason::AlreadyInGit)),
+        Refusal::Diverged => Unproven::Stale(why(Reason::GitDiffers)),
+        Refusal::RenderFailed => Unproven::Unrenderable(why(Reason::RenderFailed)),
+        Refusal::LimitExceeded => Unproven::Unrenderable(why(Reason::LimitExceeded)),
+        Refusal::HostNotAllowed => Unproven::Unrenderable(why(Reason::HostNotAllowed)),
+        Refusal::NotDelivered => Unproven::Refused(why(Reason::NotDelivered)),
+        Refusal::OperatorManaged => Unproven::Refused(why(Reason::OperatorManaged)),
+        Refusal::NotInGit => Unproven::Refused(why(Reason::NotInGit)),
+        Refusal::Pinned => Unproven::Refused(why(Reason::Pinned)),
+        Refusal::Unsupported => Unproven::Refused(why(Reason::Unsupported)),
+        Refusal::TargetNotFound => Unproven::Refused(why(Reason::TargetNotFound)),
+        Refusal::Ambiguous => Unproven::Refused(why(Reason::Ambiguous)),
+        Refusal::NotSet => Unproven::Refused(why(Reason::NotSet)),
+        Refusal::SourceNotFound => Unproven::Refused(why(Reason::SourceNotFound)),
+        Refusal::Shared => Unproven::Refused(why(Reason::Shared)),
+        Refusal::Generated => Unproven::Refused(why(Reason::Generated)),
+        Refusal::Encrypted => Unproven::Refused(why(Reason::Encrypted)),
+        Refusal::ChartVersionUnchanged => Unproven::Refused(why(Reason::ChartVersionUnchanged)),
+        Refusal::LeavesCheckout => Unproven::Refused(why(Reason::LeavesCheckout)),
+        Refusal::Unproven => Unproven::Refused(why(Reason::Unproven)),
+        Refusal::InvalidChange => Unproven::Refused(why(Reason::InvalidChange)),
     }
 }
 
-fn refused(reason: &str, message: String) -> Unproven {
+fn refused(reason: Reason, message: String) -> Unproven {
     Unproven::Refused(Why::new(reason, message))
 }
 
@@ -95,7 +110,7 @@ impl Head {
         } = repository;
         let missing = || {
             refused(
-                "BranchNotFound",
+                Reason::BranchNotFound,
                 format!("The repository {name} has no branch {target_branch}."),
             )
         };
@@ -110,7 +125,7 @@ impl Head {
         match self.forge.archive(&self.commit).await {
             // Asking again for the same commit would only download the same oversized archive.
             Err(stanch_forge::Error::Invalid(cause)) => Err(Unproven::Unrenderable(Why::new(
-                "ArchiveUnusable",
+                Reason::ArchiveUnusable,
                 cause.as_str(),
             ))),
             archive => Checkout::unpack(archive?).await.map_err(unproven),
@@ -168,7 +183,7 @@ impl<'a> Source<'a> {
                 "{} delivers the target from {url}. Add that repository to the RemediationSettings.",
                 delivery.origin.deliverer
             );
-            refused(NOT_LISTED, message)
+            refused(Reason::RepositoryNotListed, message)
         };
         Ok(Self {
             repository: repository.ok_or_else(unlisted)?,
@@ -197,7 +212,7 @@ impl<'a> Source<'a> {
             let message = format!(
                 "{by} follows {tracked}, but the targetBranch of the repository {name} is {target_branch}. They must be the same branch."
             );
-            return Err(refused("BranchMismatch", message));
+            return Err(refused(Reason::BranchMismatch, message));
         }
         Head::through(forge, self.repository).await
     }
@@ -233,7 +248,7 @@ impl<'a> Source<'a> {
                 "The value is set in {}. Stanch edits only YAML files with plain names outside hidden folders: change it by hand.",
                 edit.path
             );
-            return Err(refused("UnsupportedFile", message));
+            return Err(refused(Reason::UnsupportedFile, message));
         }
         let is_small = |edit: &stanch_gitops::Edit| {
             edit.replacement.len() <= MAX_REPLACEMENT_BYTES
@@ -241,7 +256,7 @@ impl<'a> Source<'a> {
         };
         if !(1..=MAX_EDITS).contains(&proof.edits.len()) || !proof.edits.iter().all(is_small) {
             return Err(refused(
-                "EditNotStorable",
+                Reason::EditNotStorable,
                 "The edit is too large to record, or looks like a secret: make it by hand.".into(),
             ));
         }

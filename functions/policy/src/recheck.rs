@@ -5,10 +5,11 @@
 
 use jiff::SignedDuration;
 use stanch_api::{
-    ConditionStatus::Unknown, Function, Managed, RemediationRequest, request_condition::PLAN_FRESH,
+    ConditionStatus::Unknown, Function, Managed, Reason, RemediationRequest,
+    request_condition::PLAN_FRESH,
 };
 use stanch_decide::remediation::{Target, Why, phases::Step, plan, source::ProvenEdit};
-use stanch_remediation::{advance, read_settings, stand_down};
+use stanch_requests::{advance, read_settings, stand_down};
 use stanch_runtime::{ClusterError, Context};
 
 use crate::prove::{Source, Unproven};
@@ -42,10 +43,10 @@ pub async fn look(context: &Context, request: &RemediationRequest) -> Result<(),
                 (step.status.checked_commit, step.status.checked_delivery) = tried.clone().unzip();
             }
             Err(Unproven::Setback(setback)) => {
-                step.condition(PLAN_FRESH, Unknown, &setback.why);
+                step.condition(PLAN_FRESH, Unknown, &setback.0.why);
                 step.status
                     .wake_at
-                    .set(Function::Policy, now + setback.wait().unwrap_or(RETRY));
+                    .set(Function::Policy, now + setback.0.wait.unwrap_or(RETRY));
                 if was == Some(Unknown) {
                     return;
                 }
@@ -83,5 +84,5 @@ async fn reprove(
         return Ok(Some(proven));
     }
     let message = format!("At {} the change needs a different edit.", proven.commit);
-    Err(Unproven::Stale(Why::new("SourceChanged", message)))
+    Err(Unproven::Stale(Why::new(Reason::SourceChanged, message)))
 }

@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use stanch_api::{Function, Managed, RemediationRequest, RemediationSettings};
 use stanch_decide::remediation::{Why, claims::Ledger};
-use stanch_remediation::{open_requests, read_settings};
+use stanch_requests::{open_requests, read_settings};
 use stanch_runtime::{ClusterError, Context};
 
 /// Each lost swap is a rival's success, and rivals stop trying once the 20 slots at most are full.

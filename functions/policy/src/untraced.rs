@@ -3,7 +3,7 @@
 use stanch_api::{GitRepository, RemediationRequest};
 use stanch_decide::remediation::{Target, Why};
 use stanch_gitops::Change;
-use stanch_remediation::ClusterObjects;
+use stanch_requests::ClusterObjects;
 use stanch_runtime::Cluster;
 
 use crate::prove::{Head, Unproven, changes, unproven};
@@ -32,5 +32,5 @@ pub async fn with_likeliest_file(
         Some(file) => format!("The likeliest file is {file}, in the repository {name}."),
         None => format!("No file in the repository {name} seems to describe it."),
     };
-    Ok(Why::new(&why.reason, format!("{} {hint}", why.message)))
+    Ok(Why::new(why.reason, format!("{} {hint}", why.message)))
 }

@@ -2,13 +2,12 @@
 
 use jiff::SignedDuration;
 use stanch_api::{
-    Managed, RemediationPhase as Phase,
+    Managed, Reason, RemediationPhase as Phase,
     request_condition::{APPROVED, PLAN_FRESH},
 };
 use stanch_decide::remediation::{
     Why,
     phases::{Step, time_in_phase},
-    review::NOT_REQUIRED,
 };
 use stanch_forge::{Error, MergeOutcome, PullRequest};
 use stanch_remediation::Setback;
@@ -22,7 +21,7 @@ const PATIENCE: SignedDuration = SignedDuration::from_mins(30);
 
 fn waive_review(step: &mut Step) {
     let why = Why::new(
-        NOT_REQUIRED,
+        Reason::NotRequired,
         "The policy lets a built-in rule's change merge unreviewed.",
     );
     step.condition(APPROVED, true, &why);
@@ -44,7 +43,7 @@ impl Session<'_> {
 
     pub async fn let_checks_start(&mut self) -> Result<(), Setback> {
         let why = Why::new(
-            "AwaitingChecks",
+            Reason::AwaitingChecks,
             "The pull request may merge unreviewed, once the repository's checks have had time to start.",
         );
         self.write(|step| {
@@ -79,7 +78,7 @@ impl Session<'_> {
             Ok(MergeOutcome::Queued) => self.wait_in_queue().await,
             Ok(MergeOutcome::NotYet) | Err(Error::Conflict(_)) if waited < PATIENCE => {
                 let why = Why::new(
-                    "NotMergeableYet",
+                    Reason::NotMergeableYet,
                     "The pull request cannot be merged or queued yet.",
                 );
                 self.write(|step| {
@@ -113,7 +112,7 @@ impl Session<'_> {
         }
         self.forge.disable_auto_merge(pull, &self.guard).await?;
         let why = Why::new(
-            "NotProven",
+            Reason::NotProven,
             "Auto-merge is off until the edit is proven at the head of the target branch.",
         );
         self.wait_in(Phase::PRCreated, &why, |_| {}).await
@@ -121,7 +120,7 @@ impl Session<'_> {
 
     async fn wait_in_queue(&mut self) -> Result<(), Setback> {
         let why = Why::new(
-            "AutoMergeEnabled",
+            Reason::AutoMergeEnabled,
             "The host merges the pull request once the checks and reviews that the repository requires are there.",
         );
         self.wait_in(Phase::AutoMergeQueued, &why, waive_review)
@@ -130,7 +129,7 @@ impl Session<'_> {
 
     async fn leave_to_a_person(&mut self, cause: &str) -> Result<(), Setback> {
         let why = Why::new(
-            "AutoMergeUnavailable",
+            Reason::AutoMergeUnavailable,
             format!("{cause} It waits for a person."),
         );
         self.wait_in(Phase::AwaitingApproval, &why, |step| {

@@ -2,12 +2,12 @@
 //! the race is still seen and verified.
 
 use stanch_api::{
-    EventType, Managed, RemediationPhase as Phase, RemediationRequest,
+    EventType, Managed, Reason, RemediationPhase as Phase, RemediationRequest,
     request_condition::{PLAN_FRESH, PULL_REQUEST_OPENED},
 };
 use stanch_decide::remediation::{
     Why, description,
-    follow::{self, CLOSING, Ending},
+    follow::{self, Ending},
     phases::Step,
 };
 use stanch_forge::{PullRequest, PullRequestState, Thread};
@@ -37,13 +37,13 @@ impl Session<'_> {
                     return Box::pin(self.follow(&pull)).await;
                 }
                 let why = Why::new(
-                    &ending.why.reason,
+                    ending.why.reason,
                     format!("{} {} stays open.", ending.why.message, pull.url),
                 );
                 return self.write(|step| _ = step.enter(ending.phase, &why)).await;
             }
             Some(pull) => {
-                let closing = Why::new(CLOSING, &ending.why.message);
+                let closing = Why::new(Reason::Closing, &ending.why.message);
                 self.write(|step| _ = step.condition(PULL_REQUEST_OPENED, true, &closing))
                     .await?;
                 let pull = self
@@ -65,7 +65,7 @@ impl Session<'_> {
         pull: &PullRequest,
         ending: Option<Ending>,
     ) -> Result<(), Setback> {
-        let by_us = self.request.state().conditions.reason(PULL_REQUEST_OPENED) == Some(CLOSING);
+        let by_us = self.request.state().reason_of(PULL_REQUEST_OPENED) == Some(Reason::Closing);
         let ending = follow::closed(self.request, ending);
         // After a rejection the branch stays, so that the person can reopen the pull request.
         if by_us {
@@ -153,10 +153,10 @@ pub async fn abandon_if_due(
     request: &mut RemediationRequest,
     setback: &Setback,
 ) -> Result<bool, ClusterError> {
-    let Some(ending) = follow::abandonment(request, setback.is_pause(), context.now()) else {
+    let Some(ending) = follow::abandonment(request, setback.0.is_pause(), context.now()) else {
         return Ok(false);
     };
-    abandon(context, request, ending, &setback.why.message)
+    abandon(context, request, ending, &setback.0.why.message)
         .await
         .map(|()| true)
 }

@@ -3,14 +3,14 @@
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use stanch_api::{
-    Function, Managed, RemediationPhase as Phase,
+    Function, Managed, Reason, RemediationPhase as Phase,
     request_condition::{APPROVED, PLAN_FRESH, PULL_REQUEST_OPENED},
 };
 use stanch_decide::remediation::{
     Why, description,
-    follow::{CLOSING, Ending},
+    follow::Ending,
     phases::{REMIND_AFTER, Step, poll_interval, time_in_phase},
-    plan, reason,
+    plan,
 };
 use stanch_forge::{Mergeable, PullRequest, Review, Thread};
 use stanch_remediation::Setback;
@@ -24,7 +24,7 @@ const LASTING_CONFLICT: SignedDuration = SignedDuration::from_mins(1);
 fn approval(review: &Review) -> Why {
     if !review.changes_requested_by.is_empty() {
         Why::new(
-            "ChangesRequested",
+            Reason::ChangesRequested,
             format!(
                 "{} asked for changes.",
                 review.changes_requested_by.join(", ")
@@ -32,14 +32,17 @@ fn approval(review: &Review) -> Why {
         )
     } else if review.is_approved() {
         Why::new(
-            "Approved",
+            Reason::Approved,
             format!(
                 "{} approved the pull request; it waits to be merged.",
                 review.approved_by.join(", ")
             ),
         )
     } else {
-        Why::new("AwaitingReview", "The pull request waits for a review.")
+        Why::new(
+            Reason::AwaitingReview,
+            "The pull request waits for a review.",
+        )
     }
 }
 
@@ -93,9 +96,9 @@ impl Session<'_> {
         {
             return self.step_back(pull).await;
         }
-        if self.request.state().conditions.reason(PULL_REQUEST_OPENED) == Some(CLOSING) {
+        if self.request.state().reason_of(PULL_REQUEST_OPENED) == Some(Reason::Closing) {
             let why = Why::new(
-                "Opened",
+                Reason::Opened,
                 "The cause for closing it has passed, and the pull request stays open.",
             );
             self.write(|step| _ = step.condition(PULL_REQUEST_OPENED, true, &why))
@@ -103,7 +106,7 @@ impl Session<'_> {
         }
         if self.has_lasting_conflict(pull).await? {
             let why = Why::new(
-                "MergeConflict",
+                Reason::MergeConflict,
                 format!("The edit now conflicts with {}.", pull.base_branch),
             );
             return self
@@ -194,7 +197,7 @@ impl Session<'_> {
             .await?;
         self.write(|step| {
             step.explain(&Why::new(
-                "ReviewOverdue",
+                Reason::ReviewOverdue,
                 format!("The pull request has waited for two days. {message}"),
             ));
             step.status
@@ -222,7 +225,7 @@ impl Session<'_> {
                 )
                 .await?;
         }
-        let why = Why::new(reason::FOREIGN_COMMITS, message);
+        let why = Why::new(Reason::ForeignCommits, message);
         self.wait_in(Phase::NeedsIntervention, &why, |step| {
             _ = step.condition(PLAN_FRESH, false, &why)
         })
@@ -232,7 +235,7 @@ impl Session<'_> {
     pub async fn merged(&mut self, pull: &PullRequest) -> Result<(), Setback> {
         let Some(commit) = &pull.merge_commit else {
             return Err(Setback::new(
-                "MergeCommitPending",
+                Reason::MergeCommitPending,
                 &"The pull request is merged, and the host has not named the merge commit yet.",
             ));
         };
@@ -242,7 +245,7 @@ impl Session<'_> {
             .map(|name| format!(" by {name}"))
             .unwrap_or_default();
         let why = Why::new(
-            "Merged",
+            Reason::Merged,
             format!("The pull request was merged{by} as {commit}."),
         );
         let is_as_planned = !self.has_foreign_commits(pull);

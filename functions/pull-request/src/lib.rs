@@ -15,7 +15,7 @@ use stanch_decide::remediation::{
     follow::{finalizer_deadline, is_rate_limited},
     phases::{CARRY_ON, Step},
 };
-use stanch_remediation::{advance, read_request, stand_down};
+use stanch_requests::{advance, read_request, stand_down};
 use stanch_runtime::Context;
 
 pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
@@ -45,7 +45,7 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
         let (now, give_up) = (context.now(), finalizer_deadline(&request));
         advance(&context, &request, |request| {
             let step = &mut Step::on(request, now);
-            setback.record(step);
+            setback.0.record(step);
             let sooner =
                 give_up.filter(|&at| Some(at) < step.status.wake_at.get(Function::PullRequest));
             sooner.map(|at| step.look_again_at(at));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use stanch_api::{
-    Incident, Managed, PullRequestStatus, RemediationPhase as Phase,
+    Incident, Managed, PullRequestStatus, Reason, RemediationPhase as Phase,
     request_condition::{PLAN_FRESH, PULL_REQUEST_OPENED},
 };
 use stanch_decide::remediation::{Why, description, follow::Ending, phases::CARRY_ON};
@@ -34,7 +34,7 @@ impl Session<'_> {
                 let message = format!(
                     "{path} differs between the repository and its archive, as .gitattributes can make it: edit it by hand."
                 );
-                return Ok(Err(Why::new("ArchiveDiffers", message)));
+                return Ok(Err(Why::new(Reason::ArchiveDiffers, message)));
             };
             files.push(FileChange {
                 path: path.to_owned(),
@@ -69,7 +69,7 @@ impl Session<'_> {
                 .map(|condition| format!(" {}", condition.message))
                 .unwrap_or_default();
             return Err(Setback::new(
-                "BranchMoved",
+                Reason::BranchMoved,
                 &format!("The target branch has moved, so the edit is being proven again.{detail}"),
             ));
         }
@@ -125,7 +125,10 @@ impl Session<'_> {
     }
 
     async fn record_opened(&mut self, pull: &PullRequest, head_sha: String) -> Result<(), Setback> {
-        let why = Why::new("Opened", format!("The pull request {} is open.", pull.url));
+        let why = Why::new(
+            Reason::Opened,
+            format!("The pull request {} is open.", pull.url),
+        );
         let opened = PullRequestStatus {
             number: pull.number,
             url: pull.url.clone(),
@@ -146,10 +149,11 @@ impl Session<'_> {
     /// A host that has understood and said no will say it again, and a person has to be told.
     async fn fail_or_wait(&mut self, error: Error) -> Result<(), Setback> {
         match error {
-            Error::Conflict(cause) => self.fail(Why::new("BranchTaken", cause.as_str())).await,
-            Error::Refused(_) | Error::Invalid(_) => {
-                self.fail(Why::new(error.reason(), error.to_string())).await
+            Error::Conflict(cause) => {
+                self.fail(Why::new(Reason::BranchTaken, cause.as_str()))
+                    .await
             }
+            Error::Refused(_) | Error::Invalid(_) => self.fail(Setback::from(error).0.why).await,
             _ => Err(error.into()),
         }
     }

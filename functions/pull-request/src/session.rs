@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use stanch_api::{
-    Function, GitRepository, Managed, RemediationPolicy, RemediationRequest, RemediationSettings,
-    ResolvedSource, request_condition::PLAN_FRESH,
+    Function, GitRepository, Managed, Reason, RemediationPolicy, RemediationRequest,
+    RemediationSettings, ResolvedSource, request_condition::PLAN_FRESH,
 };
 use stanch_decide::remediation::{
     Target, Why,
@@ -14,7 +14,8 @@ use stanch_decide::remediation::{
 };
 use stanch_forge::{Access, Forge, PullRequest, PullRequestState};
 use stanch_gitops::same_repository;
-use stanch_remediation::{ClusterObjects, PauseGuard, Setback, advance, connect, read_settings};
+use stanch_remediation::{PauseGuard, Setback, connect};
+use stanch_requests::{ClusterObjects, advance, read_settings};
 use stanch_runtime::{ClusterError, Context};
 
 use crate::{close, finalizer};
@@ -108,7 +109,7 @@ pub async fn look(context: &Context, request: &mut RemediationRequest) -> Result
     let (Some(repository), Some(source)) = (repository.cloned(), request.state().source.clone())
     else {
         let why = Why::new(
-            "RepositoryChanged",
+            Reason::RepositoryChanged,
             "The repository is no longer in the RemediationSettings.",
         );
         let ending = ending.unwrap_or(Ending {
@@ -174,7 +175,7 @@ async fn current_inputs(
     };
     let moved = |how: String| {
         Err(Why::new(
-            "SourceChanged",
+            Reason::SourceChanged,
             format!("The target is no longer delivered as it was: {how}."),
         ))
     };

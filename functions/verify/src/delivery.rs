@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use stanch_api::{Managed, RemediationRequest};
+use stanch_api::{Managed, Reason, RemediationRequest};
 use stanch_decide::remediation::{
     Target, checks, phases::is_overdue, plan, verification::Delivery,
 };
 use stanch_forge::{Access, Forge};
-use stanch_remediation::{ClusterObjects, Setback, connect, read_settings};
+use stanch_remediation::{Setback, connect};
+use stanch_requests::{ClusterObjects, read_settings};
 use stanch_runtime::Context;
 
 /// The repository that the request's pull request is in.
@@ -22,7 +23,7 @@ pub async fn forge(
         .and_then(|settings| plan::recorded_repository(request, settings));
     let unlisted = || {
         Setback::new(
-            "RepositoryNotListed",
+            Reason::RepositoryNotListed,
             &"The pull request's repository is no longer in the RemediationSettings.",
         )
     };

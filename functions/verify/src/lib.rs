@@ -13,7 +13,8 @@ use stanch_decide::remediation::{
     phases::{Step, time_in_phase},
     verification::{self, Delivery},
 };
-use stanch_remediation::{Setback, advance, read_request, read_target, stand_down};
+use stanch_remediation::Setback;
+use stanch_requests::{advance, read_request, read_target, stand_down};
 use stanch_runtime::{ClusterError, Context};
 
 /// How long a phase's deadline is put off for look-ups that fail.
@@ -83,14 +84,19 @@ async fn wait_out(
     advance(context, request, |request| {
         let step = &mut Step::on(request, now);
         if time_in_phase(step.status, now) > PATIENCE {
-            let message = format!("The change could not be verified: {}", setback.why.message);
+            let message = format!(
+                "The change could not be verified: {}",
+                setback.0.why.message
+            );
             verification::finish(
                 step,
                 RemediationPhase::Expired,
-                &Why::new(&setback.why.reason, message),
+                &Why::new(setback.0.why.reason, message),
             );
         } else {
-            setback.record(step.keep_time(stable_for + TIME_TO_LOOK_AGAIN));
+            setback
+                .0
+                .record(step.keep_time(stable_for + TIME_TO_LOOK_AGAIN));
         }
     })
     .await

@@ -3,12 +3,13 @@
 use jiff::SignedDuration;
 use stanch_api::{Function, Managed, RemediationRequest};
 use stanch_decide::remediation::{
-    description,
     phases::{poll_interval, time_in_phase},
+    result,
     verification::revert_for,
 };
 use stanch_forge::{Access, Thread};
-use stanch_remediation::{PauseGuard, Setback, advance, stand_down};
+use stanch_remediation::{PauseGuard, Setback};
+use stanch_requests::{advance, stand_down};
 use stanch_runtime::{ClusterError, Context};
 
 use crate::delivery::forge;
@@ -28,12 +29,13 @@ pub async fn publish(context: &Context, request: &RemediationRequest) -> Result<
     match comment(context, request, revert.as_ref()).await {
         Err(setback) if time_in_phase(status, now) < PATIENCE => {
             tracing::warn!(
-                reason = setback.why.reason,
+                reason = %setback.0.why.reason,
                 "the result is not on the pull request yet"
             );
             let wait = setback
-                .wait()
-                .filter(|_| !setback.is_pause())
+                .0
+                .wait
+                .filter(|_| !setback.0.is_pause())
                 .unwrap_or(poll_interval(status, now));
             advance(context, request, |request| {
                 request.wake_at_mut().set(Function::Verify, now + wait)
@@ -57,7 +59,7 @@ async fn comment(
         .filter(|pull| pull.merge_commit.is_some())
     {
         let forge = forge(context, request, Access::Write).await?;
-        let result = description::result(request, revert);
+        let result = result::comment(request, revert);
         forge
             .comment_once(
                 Thread::PullRequest(pull.number),

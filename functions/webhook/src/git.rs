@@ -8,7 +8,7 @@ use stanch_api::{
 };
 use stanch_forge::webhook::{is_authentic, parse};
 use stanch_gitops::same_repository;
-use stanch_remediation::{open_requests, read_settings};
+use stanch_requests::{open_requests, read_settings};
 use stanch_runtime::{Context, SecretError, queue::Queues};
 
 use crate::{Call, Reply, UNAUTHORIZED};

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Context as _;
 use serde_json::json;
 use stanch_api::{Function, Managed, RemediationPhase, RemediationRequest, names};
-use stanch_remediation::{open_requests, read_settings};
+use stanch_requests::{open_requests, read_settings};
 
 use crate::{Connection, output::REFUSED};
 

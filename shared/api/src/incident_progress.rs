@@ -75,7 +75,9 @@ pub struct RemediationSummary {
     /// When it entered that phase.
     pub since: Time,
     /// Why, as one CamelCase word.
-    pub reason: Option<String>,
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<crate::Reason>,
     /// Why, for people.
     pub message: Option<Redacted>,
     /// Its pull request.

@@ -13,6 +13,8 @@ pub const CANCEL_ANNOTATION: &str = "stanch.dev/cancel";
 pub const HOLD_ANNOTATION: &str = "stanch.dev/hold";
 /// Set to "true" on an Incident to have it investigated again.
 pub const REINVESTIGATE_ANNOTATION: &str = "stanch.dev/reinvestigate";
+/// On a workload or an autoscaler: users and `org/team`s to ask for a review, parted by commas.
+pub const REVIEWERS_ANNOTATION: &str = "stanch.dev/reviewers";
 /// Holds a deleted RemediationRequest until its pull request is closed.
 pub const CLOSE_FINALIZER: &str = "stanch.dev/close-pull-request";
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    ActionType, PolicyStatus, Quantity, action::one_member_per_type, managed::managed, names,
-    schema,
+    ActionType, Conventions, PolicyStatus, Quantity, action::one_member_per_type, managed::managed,
+    names, schema,
 };
 
 /// The actions that are allowed, on which targets, within which bounds, and in which files.
@@ -94,6 +94,7 @@ pub struct PolicyTargets {
     pub object_selector: Option<LabelSelector>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyGitOps {
@@ -107,6 +108,8 @@ pub struct PolicyGitOps {
         length(min = 1, max = 32)
     )]
     pub allowed_paths: Vec<String>,
+    /// Overrides the repository's `pullRequests`, field by field.
+    pub pull_requests: Option<Conventions>,
 }
 
 #[skip_serializing_none]

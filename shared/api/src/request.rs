@@ -125,9 +125,20 @@ impl RemediationRequest {
         let target = &self.spec.target_ref.name;
         format!(
             "{}{}",
-            names::BRANCH_PREFIX,
+            self.branch_prefix(),
             names::dns_label(target, unique)
         )
+    }
+
+    /// The prefix is fixed with the plan, so that a change of the settings loses no branch.
+    pub fn branch_prefix(&self) -> &str {
+        let source = self
+            .status
+            .as_ref()
+            .and_then(|status| status.source.as_ref());
+        source
+            .and_then(|source| source.branch_prefix.as_deref())
+            .unwrap_or(names::BRANCH_PREFIX)
     }
 
     /// Whether a person has cancelled or deleted the request.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use stanch_redact::Redacted;
 
-use crate::{Conditions, Function, WakeAt, managed::display_as_debug, schema};
+use crate::{Conditions, Function, Reason, WakeAt, managed::display_as_debug, schema};
 
 /// The condition types of a RemediationRequest.
 pub mod request_condition {
@@ -16,6 +16,7 @@ pub mod request_condition {
     pub const DELIVERED: &str = "Delivered";
     pub const VERIFIED: &str = "Verified";
     pub const PLAN_FRESH: &str = "PlanFresh";
+    pub const CONVENTIONS_FOLLOWED: &str = "ConventionsFollowed";
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -90,7 +91,9 @@ pub struct RemediationRequestStatus {
     /// When the request entered this phase.
     pub phase_since: Option<Time>,
     /// Why the request is in this phase, as one CamelCase word.
-    pub reason: Option<String>,
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<Reason>,
     /// Why the request is in this phase, and what a person can do about it.
     pub message: Option<Redacted>,
     /// Whether a person must review, as policy decided.
@@ -129,7 +132,7 @@ pub struct RemediationRequestStatus {
     pub verification: Option<VerificationStatus>,
     /// When the current step gives up.
     pub deadline: Option<Time>,
-    /// PolicyAllowed, PlanFresh, PullRequestOpened, Approved, Delivered and Verified.
+    /// PolicyAllowed, PlanFresh, PullRequestOpened, ConventionsFollowed, Approved, Delivered and Verified.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
     /// When each function must next look at this request.
@@ -142,6 +145,12 @@ impl RemediationRequestStatus {
         self.pull_request
             .as_ref()
             .is_some_and(|pull| pull.merge_commit.is_some())
+    }
+
+    /// The reason of one of its conditions.
+    pub fn reason_of(&self, condition: &str) -> Option<Reason> {
+        let stored = self.conditions.reason(condition)?;
+        Some(stored.parse().unwrap_or(Reason::Unknown))
     }
 
     pub fn made_things_worse(&self) -> bool {
@@ -173,6 +182,9 @@ pub struct ResolvedSource {
     pub base_commit: String,
     /// The Flux or Argo CD object that delivers the target.
     pub delivered_by: Option<String>,
+    /// What the name of the request's branch starts with, if not `stanch/`.
+    #[schemars(length(max = 100))]
+    pub branch_prefix: Option<String>,
 }
 
 /// A replacement of some bytes of one file.

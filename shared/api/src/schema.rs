@@ -24,9 +24,10 @@ pub(crate) use literal_schema;
 
 macro_rules! formats {
     ($($name:ident $schema:tt)*) => {
-        $(pub(crate) struct $name; literal_schema!($name, $schema);)*
+        $(pub(crate) struct $name; $crate::schema::literal_schema!($name, $schema);)*
     };
 }
+pub(crate) use formats;
 
 const LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
@@ -49,6 +50,14 @@ formats! {
             "rule": "!self.contains('..') && !self.endsWith('.lock') && !self.contains('.lock/') \
                 && self != 'HEAD' && !self.startsWith('refs/') && !self.startsWith('stanch/')",
             "message": "must be a plain branch name, not HEAD, refs/..., stanch/... or one containing '..' or '.lock'"
+        }]
+    }
+    BranchPrefix {
+        "type": "string", "maxLength": 100,
+        "x-kubernetes-validations": [{
+            "rule": "self.matches('^[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*[/_-]$') \
+                && !self.contains('..') && !self.contains('.lock/') && !self.startsWith('refs/')",
+            "message": "must be the start of a plain branch name and end with /, - or _, as bots/stanch/ does"
         }]
     }
     GitFilePath {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Conditions, SecretKeyRef, WakeAt, managed::managed, schema};
+use crate::{Conditions, Conventions, SecretKeyRef, WakeAt, managed::managed, schema};
 
 /// The cluster-wide settings.
 #[skip_serializing_none]
@@ -133,6 +133,8 @@ pub struct GitRepository {
     /// PEM certificates of a private authority that signed the host's certificate.
     #[schemars(length(max = 65536))]
     pub ca_bundle: Option<String>,
+    /// How pull requests in this repository look, and when they may merge unreviewed.
+    pub pull_requests: Option<Conventions>,
 }
 
 fn default_branch() -> String {
@@ -149,7 +151,7 @@ pub struct GitHubApp {
     #[serde(rename = "installationID")]
     #[schemars(range(min = 1))]
     pub installation_id: u64,
-    /// The service that holds the App's private key. The key never leaves it.
+    /// Where the App's private key is kept.
     pub signer: Signer,
 }
 
@@ -157,14 +159,16 @@ pub struct GitHubApp {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.azureKeyVault) != has(self.awsKms)",
-    "message": "a signer must be configured: exactly one of azureKeyVault and awsKms"
+    "rule": "[has(self.azureKeyVault), has(self.awsKms), has(self.privateKeySecretRef)].exists_one(isSet, isSet)",
+    "message": "a signer must be configured: exactly one of azureKeyVault, awsKms and privateKeySecretRef"
 }]))]
 pub struct Signer {
     /// Signs with a Key Vault key, through workload identity.
     pub azure_key_vault: Option<AzureKeyVaultKey>,
     /// Signs with a KMS key, as the function's own role.
     pub aws_kms: Option<AwsKmsKey>,
+    /// Signs with the App's PEM key from a Secret, for a cluster with neither of those.
+    pub private_key_secret_ref: Option<SecretKeyRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

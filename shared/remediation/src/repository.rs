@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use stanch_api::{GitHubApp, GitProvider, GitRepository, RemediationSettings, names};
+use stanch_api::{GitHubApp, GitProvider, GitRepository, Reason};
 use stanch_forge::{Access, Config, Credential, Forge, Provider, Signer, WriteGuard};
-use stanch_runtime::{Cluster, ClusterError};
+use stanch_requests::read_settings;
+use stanch_runtime::Cluster;
 
 use crate::Setback;
-
-pub async fn read_settings(cluster: &Cluster) -> Result<Option<RemediationSettings>, ClusterError> {
-    cluster.get(None, names::DEFAULT).await
-}
 
 fn app_credential(app: &GitHubApp) -> Option<Credential> {
     let kms = app.signer.aws_kms.as_ref().map(|key| Signer::AwsKms {
@@ -42,7 +39,7 @@ pub async fn connect(
     };
     let no_credential = || {
         Setback::new(
-            "CredentialUnavailable",
+            Reason::CredentialUnavailable,
             &format!("the repository {} has no credential", repository.name),
         )
     };

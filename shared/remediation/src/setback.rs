@@ -1,78 +1,52 @@
-//! Failures that a request waits out, saying why.
+//! What each failure of the cluster or a Git host means for a request.
 
-use jiff::SignedDuration;
-use stanch_decide::remediation::{Why, phases::Step, reason};
+use stanch_api::Reason;
+use stanch_decide::remediation::Delay;
+use stanch_forge::Error;
 use stanch_runtime::{ClusterError, SecretError};
 
-/// However long a host asks us to wait, we ask again after this.
-const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(1);
-
-/// Something outside the request stopped a step. It decides nothing.
+/// A failed read or write, as the delay that it causes.
 #[derive(Clone, Debug)]
-pub struct Setback {
-    pub why: Why,
-    wait: Option<SignedDuration>,
-}
+pub struct Setback(pub Delay);
 
 impl Setback {
-    pub fn new(reason: &str, message: &dyn std::fmt::Display) -> Self {
-        Self {
-            why: Why::new(reason, message.to_string()),
-            wait: None,
-        }
-    }
-
-    pub fn is_pause(&self) -> bool {
-        self.why.reason == reason::PAUSED
-    }
-
-    /// How long to wait, if the cause says.
-    pub fn wait(&self) -> Option<SignedDuration> {
-        self.wait
-    }
-
-    /// Says why the request waits, and sets its next look.
-    pub fn record<'a, 'b>(&self, step: &'a mut Step<'b>) -> &'a mut Step<'b> {
-        step.explain(&self.why);
-        match self.wait {
-            Some(wait) => step.keep_time(wait * 2).look_again_in(wait),
-            None => step.poll(),
-        }
+    pub fn new(reason: Reason, message: &dyn std::fmt::Display) -> Self {
+        Self(Delay::new(reason, message.to_string()))
     }
 }
 
-impl From<stanch_forge::Error> for Setback {
-    fn from(error: stanch_forge::Error) -> Self {
-        let wait = match error {
-            stanch_forge::Error::RateLimited { wait, .. } => Some(
-                wait.try_into()
-                    .map_or(LONGEST_WAIT, |wait| LONGEST_WAIT.min(wait)),
-            ),
-            // Resuming wakes every open request, so this is only a safety net.
-            stanch_forge::Error::Paused => Some(LONGEST_WAIT),
-            _ => None,
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        let reason = match error {
+            Error::RateLimited { wait, .. } => {
+                return Self(Delay::new(Reason::RateLimited, error.to_string()).lasting(wait));
+            }
+            Error::Paused => Reason::Paused,
+            Error::Unavailable(_) => Reason::GitHostUnavailable,
+            Error::BadCredential(_) => Reason::BadCredential,
+            Error::NotFound(_) => Reason::NotFoundOrNoAccess,
+            Error::Conflict(_) => Reason::Conflict,
+            Error::Refused(_) => Reason::RefusedByRepository,
+            Error::Invalid(_) => Reason::Invalid,
         };
-        Self {
-            wait,
-            ..Self::new(error.reason(), &error)
-        }
+        Self::new(reason, &error)
     }
 }
 
 impl From<SecretError> for Setback {
     fn from(error: SecretError) -> Self {
-        Self::new("CredentialUnavailable", &error)
+        Self::new(Reason::CredentialUnavailable, &error)
     }
 }
 
 impl From<ClusterError> for Setback {
     fn from(error: ClusterError) -> Self {
-        Self::new("ClusterLookupFailed", &error)
+        Self::new(Reason::ClusterLookupFailed, &error)
     }
 }
 
 impl From<stanch_gitops::Error> for Setback {
     fn from(error: stanch_gitops::Error) -> Self {
-        Self::new("SourceUnavailable", &error)
+        Self::new(Reason::SourceUnavailable, &error)
     }
 }

@@ -168,7 +168,7 @@ impl World {
 pub fn why(request: &RemediationRequest) -> (&str, &str) {
     let status = request.state();
     (
-        status.reason.as_deref().unwrap_or_default(),
+        status.reason.map_or("", stanch_api::Reason::as_str),
         status.message.as_deref().unwrap_or_default(),
     )
 }

@@ -124,7 +124,7 @@ impl<N> World<N> {
     pub async fn request_because(&self, target: &str, reason: &str) -> Result<RemediationRequest> {
         let is_it = |request: &RemediationRequest| {
             request.spec.target_ref.name == target
-                && request.state().reason.as_deref() == Some(reason)
+                && request.state().reason.map(stanch_api::Reason::as_str) == Some(reason)
         };
         self.wait_for(
             &format!("a request for {target} has the reason {reason}"),

@@ -13,7 +13,7 @@ use stanch_decide::{
     remediation::{Target, bounds::same_change, claims::same_target},
     workload::Workload,
 };
-use stanch_remediation::{ClusterObjects, read_target, requests_for};
+use stanch_requests::{ClusterObjects, read_target, requests_for};
 use stanch_runtime::{Cluster, ClusterError, Context};
 
 /// Runs the rule for the incident, or checks a model's pick.

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use stanch_api::{RemediationPolicy, SREWatch};
 use stanch_decide::remediation::permission::Scope;
-use stanch_remediation::read_settings;
+use stanch_requests::read_settings;
 use stanch_runtime::Cluster;
 
 use super::{Check, Checks, Health};

@@ -12,7 +12,7 @@ use stanch_api::{
     LLMEndpoint, Look, Managed, NotificationChannel, READY, RENDERERS_FOUND, RemediationPolicy,
     RemediationSettings, SREWatch,
 };
-use stanch_remediation::open_requests;
+use stanch_requests::open_requests;
 use stanch_runtime::{Cluster, ClusterError};
 
 use super::{Check, Checks, Health};

@@ -6,13 +6,11 @@ use kube::ResourceExt;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 use stanch_api::{
-    Incident, IncidentPhase as Phase, IncidentStatus, Managed, ObjectRef, Outcome,
+    Incident, IncidentPhase as Phase, IncidentStatus, Managed, ObjectRef, Outcome, Reason,
     RemediationPhase as Request, RemediationSummary, Severity, SignalClass, Verdict,
     incident_condition as condition,
 };
 use stanch_redact::Redacted;
-
-use crate::remediation::reason::KILLED_AGAIN;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
@@ -157,12 +155,15 @@ fn hypothesized_step(status: &IncidentStatus, by_hand: &str) -> (bool, String) {
 
 /// These ends are followed by a new analysis, which may fall in the same second.
 fn is_superseded_by_advice(request: &RemediationSummary) -> bool {
-    request.phase == Request::Superseded || request.reason.as_deref() == Some(KILLED_AGAIN)
+    request.phase == Request::Superseded || request.reason == Some(Reason::KilledAgain)
 }
 
 fn request_step(request: &RemediationSummary) -> (bool, String) {
     let what = if request.is_revert { "revert" } else { "fix" };
-    let why = request.message.as_deref().or(request.reason.as_deref());
+    let why = request
+        .message
+        .as_deref()
+        .or(request.reason.map(Reason::as_str));
     let why = why.unwrap_or("no reason was given").trim_end_matches('.');
     match request.phase {
         Request::Pending | Request::PolicyChecked if request.is_revert => {

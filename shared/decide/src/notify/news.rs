@@ -47,7 +47,7 @@ pub(super) fn news_of(status: &IncidentStatus) -> String {
 
 fn request_news(request: &RemediationSummary) -> Option<String> {
     let RemediationSummary { name, phase, .. } = request;
-    let reason = request.reason.as_deref().unwrap_or_default();
+    let reason = request.reason.map_or("", stanch_api::Reason::as_str);
     let has_pull_request = request.pull_request_url.is_some();
     Some(match phase {
         _ if phase.is_terminal() || *phase == Request::NeedsIntervention => {

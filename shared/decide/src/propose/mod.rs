@@ -13,9 +13,9 @@ use kube::ResourceExt;
 pub use memory::MemoryFacts;
 use stanch_api::{
     Action, ActionType, ApprovalMode, DEFAULT_MAX_INCREASE_PERCENT, Duration, Incident,
-    IncidentRef, InvestigationPolicySpec, Managed, PolicyAction, RemediationMode, RemediationPhase,
-    RemediationPolicy, RemediationRequest, RemediationRequestSpec, SignalClass, Step, Verification,
-    VerificationCheck, names,
+    IncidentRef, InvestigationPolicySpec, Managed, PolicyAction, Reason, RemediationMode,
+    RemediationPhase, RemediationPolicy, RemediationRequest, RemediationRequestSpec, SignalClass,
+    Step, Verification, VerificationCheck, names,
 };
 use stanch_quantity::Bytes;
 use stanch_redact::Redacted;
@@ -27,7 +27,6 @@ use crate::remediation::{
     claims::same_target,
     permission::{Scope, selects},
     phases::is_recent,
-    reason,
 };
 
 const ROLLOUT_TIME_PER_REPLICA: SignedDuration = SignedDuration::from_secs(30);
@@ -205,11 +204,11 @@ impl Situation<'_> {
             let (name, status) = (earlier.name_any(), earlier.state());
             let is_ours =
                 Some(&earlier.spec.incident_ref.uid) == self.incident.metadata.uid.as_ref();
-            let objection = match (status.phase, status.reason.as_deref().unwrap_or_default()) {
-                (RemediationPhase::Cancelled, reason::REJECTED) => {
+            let objection = match (status.phase, status.reason) {
+                (RemediationPhase::Cancelled, Some(Reason::Rejected)) => {
                     "was closed unmerged, so Stanch does not propose it again for 7 days"
                 }
-                (RemediationPhase::Superseded, reason::ALREADY_IN_GIT | reason::GIT_DIFFERS)
+                (RemediationPhase::Superseded, Some(Reason::AlreadyInGit | Reason::GitDiffers))
                     if is_ours =>
                 {
                     "found that Git does not hold the live value: check why the cluster lags behind Git"

@@ -156,7 +156,7 @@ fn a_childs_kill_is_named_raised_and_fails_verification() {
         backlog_peak: None,
     };
     let (_, why) = subject.run(VerificationCheck::NoNewOOMKills).unwrap_err();
-    assert_eq!(why.reason, reason::KILLED_AGAIN);
+    assert_eq!(why.reason, Reason::KilledAgain);
 }
 
 #[test]

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::ResourceExt;
 use stanch_api::{
-    Action, RemediationRequestSpec, SetContainerMemoryLimit, VerificationCheck as Check,
+    Action, Reason, RemediationRequestSpec, SetContainerMemoryLimit, VerificationCheck as Check,
 };
 
-use super::{Target, Why, bounds::numbers, reason};
+use super::{Target, Why, bounds::numbers};
 use crate::workload::{
     self, Autoscaler, Memory, Unhealthy, Updates, Workload, autoscaler::Scaling,
 };
@@ -27,26 +27,23 @@ pub enum Shortfall {
 
 pub type Outcome = Result<(), (Shortfall, Why)>;
 
-fn no_evidence(reason: &str, message: impl Into<String>) -> Outcome {
+fn no_evidence(reason: Reason, message: impl Into<String>) -> Outcome {
     Err((Shortfall::NoEvidence, Why::new(reason, message)))
 }
 
-fn lapsed(reason: &str, message: impl Into<String>) -> Outcome {
+fn lapsed(reason: Reason, message: impl Into<String>) -> Outcome {
     Err((Shortfall::Lapsed, Why::new(reason, message)))
 }
 
-pub const PODS_PENDING: &str = "PodsPending";
-const OTHER_KILL: &str = "OOMKilled";
-
 /// The reason for a kill of `container` in a pod that has the change.
-fn kill_after(change: &SetContainerMemoryLimit, container: &str) -> &'static str {
+fn kill_after(change: &SetContainerMemoryLimit, container: &str) -> Reason {
     let is_own = change.container == container;
     if change.desired.bytes() < change.previous.bytes() && (is_own || change.is_of_pod()) {
-        reason::KILLED_AFTER_DECREASE
+        Reason::KilledAfterDecrease
     } else if is_own {
-        reason::KILLED_AGAIN
+        Reason::KilledAgain
     } else {
-        OTHER_KILL
+        Reason::OOMKilled
     }
 }
 
@@ -131,7 +128,7 @@ impl Subject<'_> {
         match (check, workload, autoscaler) {
             (Check::DeliveryRevisionApplied, ..) if is_live(self.action, self.target) => Ok(()),
             (Check::DeliveryRevisionApplied, ..) => no_evidence(
-                "Overwritten",
+                Reason::Overwritten,
                 "The change was delivered, and then something overwrote it.",
             ),
             (Check::WorkloadHealthy, Some(workload), _) => self
@@ -144,11 +141,11 @@ impl Subject<'_> {
             (Check::NoNewOOMKills, Some(workload), _) => self.has_no_new_kills(workload),
             (Check::KedaReady, _, Some(autoscaler)) if autoscaler.is_keda_ready() => Ok(()),
             (Check::KedaReady, _, Some(autoscaler)) if autoscaler.is_keda() => {
-                lapsed("KedaNotReady", "The ScaledObject is not Ready.")
+                lapsed(Reason::KedaNotReady, "The ScaledObject is not Ready.")
             }
             (Check::QueueBacklogDecreasing, _, Some(autoscaler)) => self.backlog_falls(autoscaler),
             _ => no_evidence(
-                "CheckNotApplicable",
+                Reason::CheckNotApplicable,
                 format!("{check} cannot be run on this target."),
             ),
         }
@@ -161,7 +158,7 @@ impl Subject<'_> {
             .find_map(|pod| Some((pod.name_any(), workload::unschedulable(pod)?)))
         {
             return lapsed(
-                PODS_PENDING,
+                Reason::PodsPending,
                 format!("The new pod {pod} cannot be scheduled: {why}"),
             );
         }
@@ -172,10 +169,10 @@ impl Subject<'_> {
             return match health {
                 Ok(()) => Ok(()),
                 Err(Unhealthy::RunFailed(pod)) => {
-                    lapsed("JobFailed", format!("The pod {pod} failed."))
+                    lapsed(Reason::JobFailed, format!("The pod {pod} failed."))
                 }
                 Err(_) => no_evidence(
-                    "NotYetRun",
+                    Reason::NotYetRun,
                     "The CronJob has not finished a run since the change.",
                 ),
             };
@@ -185,7 +182,7 @@ impl Subject<'_> {
             Ok(())
         } else if replicas.desired == 0 {
             no_evidence(
-                "ScaledToZero",
+                Reason::ScaledToZero,
                 "The workload is scaled to zero, so nothing has run with the change.",
             )
         } else if pods.is_empty() || !replicas.is_current || replicas.updated == 0 {
@@ -196,7 +193,7 @@ impl Subject<'_> {
                 Updates::Rolling { .. } | Updates::Lazily => "",
             };
             no_evidence(
-                "NotRolledOut",
+                Reason::NotRolledOut,
                 format!("No pod runs with the change yet.{hint}"),
             )
         } else if replicas.are_updated() && health.is_ok() {
@@ -205,7 +202,7 @@ impl Subject<'_> {
             let (updated, available, desired) =
                 (replicas.updated, replicas.available, replicas.desired);
             lapsed(
-                "WorkloadUnhealthy",
+                Reason::WorkloadUnhealthy,
                 format!("Of {desired} replicas, {updated} are updated and {available} available."),
             )
         }
@@ -232,7 +229,7 @@ impl Subject<'_> {
             Ok(())
         } else if hpa.scaling() == Scaling::Inactive {
             no_evidence(
-                "NotScaling",
+                Reason::NotScaling,
                 "The HorizontalPodAutoscaler cannot read its metrics.",
             )
         } else if is_raise
@@ -240,7 +237,7 @@ impl Subject<'_> {
             && hpa.current_replicas() <= replicas.previous_value.into()
         {
             lapsed(
-                "StillAtOldMaximum",
+                Reason::StillAtOldMaximum,
                 "The HorizontalPodAutoscaler has not scaled past its old maximum.",
             )
         } else {
@@ -260,7 +257,7 @@ impl Subject<'_> {
                 if workload::oom_kills(status).any(|(_, at)| raised || at >= self.delivered_at) {
                     let reason = match self.action {
                         Action::SetContainerMemoryLimit(memory) => kill_after(memory, &status.name),
-                        _ => OTHER_KILL,
+                        _ => Reason::OOMKilled,
                     };
                     let message = format!(
                         "The container {} of {} was OOM-killed after the change.",
@@ -289,7 +286,7 @@ impl Subject<'_> {
                 Ok(())
             }
             (Some(before), Some(now)) => lapsed(
-                "BacklogNotFalling",
+                Reason::BacklogNotFalling,
                 format!(
                     "The total backlog peaked at {} and is {}.",
                     before / 1000,
@@ -297,7 +294,7 @@ impl Subject<'_> {
                 ),
             ),
             _ => no_evidence(
-                "NoBacklogMetric",
+                Reason::NoBacklogMetric,
                 "The autoscaler reports no external metric to compare.",
             ),
         }

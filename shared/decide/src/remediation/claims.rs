@@ -10,10 +10,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use stanch_api::{
-    Claim, Managed, ObjectRef, RemediationPhase, RemediationRequest, RemediationSettings,
+    Claim, Managed, ObjectRef, Reason, RemediationPhase, RemediationRequest, RemediationSettings,
 };
 
-use super::{Why, phases::time_in_phase, reason};
+use super::{Why, phases::time_in_phase};
 
 /// The settings, and those of their claimants that still exist.
 pub struct Ledger {
@@ -79,7 +79,7 @@ impl Ledger {
                 "Waiting for {}, which is changing the same target.",
                 describe(holder)
             );
-            return Some(Why::new(reason::TARGET_LOCKED, message));
+            return Some(Why::new(Reason::TargetLocked, message));
         }
         let holders: Vec<_> = others()
             .filter(|other| self.holds_slot(other))
@@ -91,7 +91,7 @@ impl Ledger {
                 "Waiting for a slot: maxConcurrentRemediations is {limit}, held by {}.",
                 holders.join(", ")
             );
-            Why::new(reason::WAITING_FOR_SLOT, message)
+            Why::new(Reason::WaitingForSlot, message)
         })
     }
 
@@ -129,8 +129,8 @@ impl Ledger {
             let status = request.state();
             status.phase == RemediationPhase::Pending
                 && matches!(
-                    status.reason.as_deref(),
-                    Some(reason::WAITING_FOR_SLOT | reason::TARGET_LOCKED)
+                    status.reason,
+                    Some(Reason::WaitingForSlot | Reason::TargetLocked)
                 )
         });
         requests.sort_by_key(|request| {

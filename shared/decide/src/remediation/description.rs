@@ -1,9 +1,7 @@
 //! What Stanch writes on a Git host: the pull request and its comments.
 
 use kube::ResourceExt;
-use stanch_api::{
-    Action, Incident, Managed, RemediationPhase, RemediationRequest, RenderedDifference, names,
-};
+use stanch_api::{Action, Incident, Managed, RemediationRequest, RenderedDifference, names};
 use stanch_redact::Redacted;
 
 use super::{bounds::numbers, checks};
@@ -41,7 +39,7 @@ pub fn commit_message(request: &RemediationRequest) -> Redacted {
     ))
 }
 
-fn full_name(request: &RemediationRequest) -> String {
+pub(super) fn full_name(request: &RemediationRequest) -> String {
     format!(
         "{}/{}",
         request.namespace().unwrap_or_default(),
@@ -217,28 +215,4 @@ fn how_to_undo(request: &RemediationRequest) -> String {
 /// A comment that is one plain statement.
 pub fn note(heading: &str, message: &str) -> Redacted {
     Redacted::new(format!("**{heading}** {}", text(message)))
-}
-
-/// The one comment that reports how verification ended.
-pub fn result(request: &RemediationRequest, revert: Option<&RemediationRequest>) -> Redacted {
-    let status = request.state();
-    let heading = match status.phase {
-        RemediationPhase::Succeeded => "Verified.",
-        RemediationPhase::Failed => "Verification failed.",
-        _ => "Not verified.",
-    };
-    let revert = revert.map(|revert| {
-        format!(
-            " It made things worse, so the request {} proposes to revert it.",
-            full_name(revert)
-        )
-    });
-    note(
-        heading,
-        &format!(
-            "{}{}",
-            status.message.as_deref().unwrap_or_default(),
-            revert.unwrap_or_default()
-        ),
-    )
 }

@@ -2,24 +2,19 @@
 
 use jiff::{SignedDuration, Timestamp};
 use stanch_api::{
-    Incident, IncidentPhase, Managed, RemediationPhase as Phase, RemediationRequest,
+    Incident, IncidentPhase, Managed, Reason, RemediationPhase as Phase, RemediationRequest,
     request_condition::{PLAN_FRESH, PULL_REQUEST_OPENED},
 };
 
 use super::{
     Why,
     phases::{self, is_overdue, time_in_phase},
-    reason,
 };
 
 /// How long a deleted request waits for its pull request to close, so it never blocks a namespace.
 const FINALIZER_PATIENCE: SignedDuration = SignedDuration::from_mins(15);
 /// How long past its deadline a request waits for a Git host that it cannot reach.
 const DEADLINE_PATIENCE: SignedDuration = SignedDuration::from_hours(24);
-
-/// The reason of PullRequestOpened from just before Stanch closes the pull request. It tells our own
-/// close, seen again after a crash, from a person's rejection.
-pub const CLOSING: &str = "Closing";
 
 /// A terminal phase that a request is bound for, once its pull request is closed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +35,9 @@ pub fn ending(
         .conditions
         .get(PLAN_FRESH)
         .filter(|_| status.conditions.is_false(PLAN_FRESH));
-    let stale = stale.map(|condition| Why::new(&condition.reason, condition.message.as_str()));
+    let stale = stale
+        .zip(status.reason_of(PLAN_FRESH))
+        .map(|(condition, reason)| Why::new(reason, condition.message.as_str()));
     // Once a person has pushed to the branch, the plan is theirs and cannot go stale.
     let superseded = changed
         .or(stale)
@@ -58,7 +55,7 @@ pub fn ending(
 /// Whether the host has asked for a wait that a webhook call or a repeated message must not cut short.
 pub fn is_rate_limited(request: &RemediationRequest, now: Timestamp) -> bool {
     let status = request.state();
-    status.reason.as_deref() == Some("RateLimited")
+    status.reason == Some(Reason::RateLimited)
         && status
             .wake_at
             .get(stanch_api::Function::PullRequest)
@@ -105,12 +102,12 @@ pub fn orphan(request: &RemediationRequest) -> String {
 
 /// How a request ends whose pull request is found closed and unmerged.
 pub fn closed(request: &RemediationRequest, ending: Option<Ending>) -> Ending {
-    let by_us = request.state().conditions.reason(PULL_REQUEST_OPENED) == Some(CLOSING);
+    let by_us = request.state().reason_of(PULL_REQUEST_OPENED) == Some(Reason::Closing);
     let fallback = if by_us {
         Ending {
             phase: Phase::Superseded,
             why: Why::new(
-                "InputChanged",
+                Reason::InputChanged,
                 "Stanch closed the pull request when an input of the plan changed.",
             ),
         }
@@ -119,7 +116,7 @@ pub fn closed(request: &RemediationRequest, ending: Option<Ending>) -> Ending {
             "A person closed the pull request. The same change is not proposed again for 7 days.";
         Ending {
             phase: Phase::Cancelled,
-            why: Why::new(reason::REJECTED, message),
+            why: Why::new(Reason::Rejected, message),
         }
     };
     ending.filter(|_| by_us).unwrap_or(fallback)

@@ -3,12 +3,14 @@
 pub mod bounds;
 pub mod checks;
 pub mod claims;
+mod delay;
 pub mod description;
 pub mod follow;
 pub mod paths;
 pub mod permission;
 pub mod phases;
 pub mod plan;
+pub mod result;
 pub mod review;
 pub mod source;
 #[cfg(test)]
@@ -17,8 +19,10 @@ pub mod verification;
 
 use std::collections::BTreeMap;
 
+pub use delay::Delay;
 use serde::Deserialize;
 use serde_json::Value;
+use stanch_api::Reason;
 
 use crate::workload::{Autoscaler, Workload};
 
@@ -50,31 +54,15 @@ impl Target {
 /// Why a request is where it is: a word for programs, and a sentence for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Why {
-    pub reason: String,
+    pub reason: Reason,
     pub message: String,
 }
 
 impl Why {
-    pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self {
-            reason: reason.into(),
+            reason,
             message: message.into(),
         }
     }
-}
-
-/// The reasons that another function acts on.
-pub mod reason {
-    /// The new limit was exceeded too, so the next raise is due.
-    pub const KILLED_AGAIN: &str = "KilledAgain";
-    /// A lowered limit was exceeded, so it is put back.
-    pub const KILLED_AFTER_DECREASE: &str = "KilledAfterDecrease";
-    /// A person closed the pull request unmerged.
-    pub const REJECTED: &str = "Rejected";
-    pub const ALREADY_IN_GIT: &str = "AlreadyInGit";
-    pub const GIT_DIFFERS: &str = "GitDiffers";
-    pub const WAITING_FOR_SLOT: &str = "WaitingForSlot";
-    pub const TARGET_LOCKED: &str = "TargetLocked";
-    pub const PAUSED: &str = "Paused";
-    pub const FOREIGN_COMMITS: &str = "ForeignCommits";
 }

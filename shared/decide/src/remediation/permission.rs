@@ -8,7 +8,7 @@ use kube::{
     core::{Selector, SelectorExt},
 };
 use stanch_api::{
-    Action, ActionType, Managed, PolicyAction, RemediationPhase, RemediationPolicy,
+    Action, ActionType, Managed, PolicyAction, Reason, RemediationPhase, RemediationPolicy,
     RemediationRequest, RemediationSettings, names::SYSTEM_NAMESPACE,
 };
 
@@ -67,16 +67,20 @@ pub enum Denial {
 impl From<Denial> for Why {
     fn from(denial: Denial) -> Self {
         let reason = match denial {
-            Denial::PolicyNotFound(_) => "PolicyNotFound",
-            Denial::OtherNamespace(_) | Denial::RequestNamespace(_) => "RequestNamespaceNotAllowed",
-            Denial::TargetNamespace(_) | Denial::NotSelected | Denial::OwnedByKeda(_) => {
-                "TargetNotAllowed"
+            Denial::PolicyNotFound(_) => Reason::PolicyNotFound,
+            Denial::OtherNamespace(_) | Denial::RequestNamespace(_) => {
+                Reason::RequestNamespaceNotAllowed
             }
-            Denial::Action(_) => "ActionNotAllowed",
-            Denial::Bounds(_) | Denial::Rollback(_) | Denial::NotLastHealthy(_) => "OutOfBounds",
-            Denial::NotARevert(_) => "NotARevert",
-            Denial::Repository { .. } => "RepositoryNotAllowed",
-            Denial::Path(_) => "PathNotAllowed",
+            Denial::TargetNamespace(_) | Denial::NotSelected | Denial::OwnedByKeda(_) => {
+                Reason::TargetNotAllowed
+            }
+            Denial::Action(_) => Reason::ActionNotAllowed,
+            Denial::Bounds(_) | Denial::Rollback(_) | Denial::NotLastHealthy(_) => {
+                Reason::OutOfBounds
+            }
+            Denial::NotARevert(_) => Reason::NotARevert,
+            Denial::Repository { .. } => Reason::RepositoryNotAllowed,
+            Denial::Path(_) => Reason::PathNotAllowed,
         };
         Self::new(reason, denial.to_string())
     }
@@ -249,11 +253,11 @@ pub fn problem(policy: &RemediationPolicy, settings: Option<&RemediationSettings
         let message = format!(
             "The RemediationSettings list no repository named {wanted}: add it, or correct gitOps.repositoryRef."
         );
-        return Some(Why::new("UnknownRepository", message));
+        return Some(Why::new(Reason::UnknownRepository, message));
     }
     let invalid = selector(policy).err()?;
     Some(Why::new(
-        "InvalidSelector",
+        Reason::InvalidSelector,
         format!("targets.objectSelector selects nothing: {invalid}."),
     ))
 }

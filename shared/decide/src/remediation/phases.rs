@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use stanch_api::{
-    ConditionStatus, Function, Managed, RemediationPhase as Phase, RemediationRequest,
+    ConditionStatus, Function, Managed, Reason, RemediationPhase as Phase, RemediationRequest,
     RemediationRequestStatus,
 };
 use stanch_redact::Redacted;
@@ -92,7 +92,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn explain(&mut self, why: &Why) -> &mut Self {
-        self.status.reason = Some(why.reason.clone());
+        self.status.reason = Some(why.reason);
         self.status.message = Some(Redacted::new(&why.message).truncated(MAX_MESSAGE_BYTES));
         self
     }
@@ -105,7 +105,7 @@ impl<'a> Step<'a> {
     ) -> &mut Self {
         self.status
             .conditions
-            .set(r#type, holds, &why.reason, &why.message, self.now);
+            .set(r#type, holds, why.reason.as_str(), &why.message, self.now);
         self
     }
 
@@ -173,7 +173,7 @@ pub fn withdrawal(request: &RemediationRequest) -> Option<Why> {
     };
     request
         .is_withdrawn()
-        .then(|| Why::new("Withdrawn", format!("The request was {how}.")))
+        .then(|| Why::new(Reason::Withdrawn, format!("The request was {how}.")))
 }
 
 /// Why a request that has reached its deadline ends.
@@ -183,7 +183,7 @@ pub fn expiry(status: &RemediationRequestStatus, now: Timestamp) -> Option<Why> 
         "The request was still {} at its deadline. {last}",
         status.phase
     );
-    is_overdue(status, now).then(|| Why::new("DeadlineExceeded", message))
+    is_overdue(status, now).then(|| Why::new(Reason::DeadlineExceeded, message))
 }
 
 /// Whether a request is open or ended within the week for which it bears on new ones.

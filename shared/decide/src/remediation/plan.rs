@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use serde_json::json;
 use stanch_api::{
-    GitRepository, Managed, PlanRepository, RemediationPolicy, RemediationRequest,
+    GitRepository, Managed, PlanRepository, Reason, RemediationPolicy, RemediationRequest,
     RemediationSettings, names,
 };
 
@@ -54,7 +54,7 @@ pub fn recorded_repository<'a>(
 
 pub fn target_replaced(request: &RemediationRequest) -> Why {
     Why::new(
-        "TargetChanged",
+        Reason::TargetChanged,
         format!("{} was deleted or replaced.", request.spec.target_ref),
     )
 }
@@ -63,7 +63,7 @@ pub fn target_replaced(request: &RemediationRequest) -> Why {
 pub fn base_dropped(source: &stanch_api::ResolvedSource) -> Why {
     let (base, branch) = (&source.base_commit, &source.target_branch);
     Why::new(
-        "BaseDropped",
+        Reason::BaseDropped,
         format!(
             "The edit was made on {base}, which is no longer in the history of {branch}. Merging it would bring the dropped commits back."
         ),
@@ -80,7 +80,7 @@ pub fn changed_input(
     let status = request.state();
     if status.plan_digest != Some(digest(request)) {
         return Some(Why::new(
-            "PlanAltered",
+            Reason::PlanAltered,
             "The recorded plan no longer matches its digest.",
         ));
     }
@@ -92,7 +92,7 @@ pub fn changed_input(
             "The RemediationPolicy {} was changed or deleted.",
             request.spec.policy_ref
         );
-        return Some(Why::new("PolicyChanged", message));
+        return Some(Why::new(Reason::PolicyChanged, message));
     };
     let source = status.source.as_ref()?;
     let mut entries = settings
@@ -108,12 +108,12 @@ pub fn changed_input(
             "The repository {} in the RemediationSettings was changed or removed.",
             source.repository_ref
         );
-        return Some(Why::new("RepositoryChanged", message));
+        return Some(Why::new(Reason::RepositoryChanged, message));
     }
     match target {
         None => Some(target_replaced(request)),
         Some(target) if !permission::selects(policy, &target.labels()) => Some(Why::new(
-            "TargetChanged",
+            Reason::TargetChanged,
             "The target's labels no longer match the policy's selector.",
         )),
         Some(_) => None,

@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 use stanch_api::{
-    Action, ApprovalMode, Managed, RemediationPhase, RemediationPolicy, RemediationRequest,
+    Action, ApprovalMode, Managed, Reason, RemediationPhase, RemediationPolicy, RemediationRequest,
     request_condition::APPROVED,
 };
 
@@ -100,14 +100,10 @@ fn involved_a_person(earlier: &RemediationRequest) -> bool {
     let status = earlier.state();
     let was_only_outdated = status.phase == RemediationPhase::Superseded
         && status
-            .conditions
-            .reason(APPROVED)
-            .is_none_or(|reason| reason == NOT_REQUIRED);
+            .reason_of(APPROVED)
+            .is_none_or(|reason| reason == Reason::NotRequired);
     status.pull_request.is_some() && !was_only_outdated
 }
-
-/// The reason of the Approved condition while a change is on its way to an unreviewed merge.
-pub const NOT_REQUIRED: &str = "NotRequired";
 
 fn shows_symptom(action: &Action, target: &Target) -> bool {
     let Action::SetContainerMemoryLimit(memory) = action else {

@@ -1,7 +1,7 @@
 //! Where a request's change goes, as the policy function resolves it.
 
 use stanch_api::{
-    Edit, GitRepository, Managed, Proof, RemediationPhase as Phase, RemediationPolicy,
+    Edit, GitRepository, Managed, Proof, Reason, RemediationPhase as Phase, RemediationPolicy,
     RemediationRequest, ResolvedSource,
     request_condition::{PLAN_FRESH, POLICY_ALLOWED},
 };
@@ -23,7 +23,10 @@ impl ProvenEdit {
         step.condition(
             PLAN_FRESH,
             true,
-            &Why::new("Proven", format!("The edit is proven at {}.", self.commit)),
+            &Why::new(
+                Reason::Proven,
+                format!("The edit is proven at {}.", self.commit),
+            ),
         );
         step.status.checked_commit = Some(self.commit.clone());
         step.status.checked_delivery = Some(self.delivery_id.clone());
@@ -60,7 +63,7 @@ impl Allowed<'_> {
                 review.to_string()
             });
         let why = Why::new(
-            "Allowed",
+            Reason::Allowed,
             format!("The policy {revision} allows the edit of {path}; {review}."),
         );
         let mut step = Step::on(request, now);
@@ -75,6 +78,7 @@ impl Allowed<'_> {
             path,
             base_commit: commit,
             delivered_by: Some(delivered_by),
+            branch_prefix: None,
         });
         status.edits = edits;
         status.proof = Some(proof);

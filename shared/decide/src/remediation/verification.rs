@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use stanch_api::{
-    Action, ConditionStatus, Function, Managed, RemediationPhase as Phase, RemediationRequest,
-    RemediationRequestSpec, Verification, VerificationStatus, names,
+    Action, ConditionStatus, Function, Managed, Reason, RemediationPhase as Phase,
+    RemediationRequest, RemediationRequestSpec, Verification, VerificationStatus, names,
     request_condition::{DELIVERED, VERIFIED},
 };
 use stanch_redact::Redacted;
@@ -14,7 +14,6 @@ use super::{
     Target, Why,
     checks::{self, Shortfall, Subject},
     phases::{CARRY_ON, Step, is_overdue},
-    reason,
 };
 use crate::{
     propose::Capacity,
@@ -63,7 +62,7 @@ pub fn advance(
             "{} was deleted or replaced, so the change cannot be verified.",
             spec.target_ref
         );
-        return finish(step, Phase::Failed, &Why::new("TargetGone", message));
+        return finish(step, Phase::Failed, &Why::new(Reason::TargetGone, message));
     };
     if !step.status.conditions.is_true(DELIVERED) {
         let is_live = checks::is_live(&spec.action, target);
@@ -92,25 +91,28 @@ fn delivered(delivery: &Delivery, is_live: bool) -> Result<Why, Why> {
     Err(match &delivery.revision {
         Some(revision) if is_live => {
             return Ok(Why::new(
-                "Applied",
+                Reason::Applied,
                 format!("{by} applied {revision}, and the new value is live."),
             ));
         }
         _ if delivery.suspended => Why::new(
-            "DeliverySuspended",
+            Reason::DeliverySuspended,
             format!("{by} or its source is suspended: resume it."),
         ),
         Some(revision) => Why::new(
-            "ValueNotLive",
+            Reason::ValueNotLive,
             format!(
                 "{by} applied {revision}, which contains the merge, but the live value differs."
             ),
         ),
         None if delivery.manual_sync => Why::new(
-            "AwaitingSync",
+            Reason::AwaitingSync,
             format!("{by} does not sync by itself: sync it."),
         ),
-        None => Why::new("NotApplied", format!("{by} has not applied the merge yet.")),
+        None => Why::new(
+            Reason::NotApplied,
+            format!("{by} has not applied the merge yet."),
+        ),
     })
 }
 
@@ -121,7 +123,7 @@ fn await_delivery(step: &mut Step, why: &Why, fresh_baseline: Option<Verificatio
             step,
             Phase::Expired,
             &Why::new(
-                &why.reason,
+                why.reason,
                 format!("Not delivered in time. {}", why.message),
             ),
         );
@@ -194,17 +196,18 @@ fn run_checks(step: &mut Step, spec: &RemediationRequestSpec, target: &Target) {
             return finish(
                 step,
                 Phase::Succeeded,
-                &Why::new("Stable", format!("{names} held for {stable_for}.")),
+                &Why::new(Reason::Stable, format!("{names} held for {stable_for}.")),
             );
         }
         if overdue {
             let message = format!(
                 "The checks hold, but had not held for {stable_for} when the timeout came."
             );
-            return finish(step, Phase::Expired, &Why::new("NotStableInTime", message));
+            let why = Why::new(Reason::NotStableInTime, message);
+            return finish(step, Phase::Expired, &why);
         }
         let why = Why::new(
-            "Holding",
+            Reason::Holding,
             format!("{names} hold, and must for {stable_for}."),
         );
         let next = stable_at
@@ -216,7 +219,7 @@ fn run_checks(step: &mut Step, spec: &RemediationRequestSpec, target: &Target) {
     };
     match shortfall {
         Shortfall::Broken => {
-            let is_harm = why.reason == reason::KILLED_AFTER_DECREASE && spec.revert_of.is_none();
+            let is_harm = why.reason == Reason::KilledAfterDecrease && spec.revert_of.is_none();
             seen.worse = is_harm.then_some(true);
             finish(step, Phase::Failed, &why);
         }
@@ -267,7 +270,7 @@ fn is_worse(
     let serves_less = seen
         .available_before
         .is_some_and(|before| workload.replicas.available < before.min(workload.replicas.desired));
-    (raised_request && why.reason == checks::PODS_PENDING)
+    (raised_request && why.reason == Reason::PodsPending)
         || (serves_less && statuses.any(|status| !status.ready && status.restart_count > 0))
 }
 

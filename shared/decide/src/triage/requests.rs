@@ -3,12 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use stanch_api::{
-    Decision, Incident, IncidentPhase, MAX_INCIDENT_REFERENCES, Managed, Outcome,
+    Decision, Incident, IncidentPhase, MAX_INCIDENT_REFERENCES, Managed, Outcome, Reason,
     RemediationPhase as Phase, RemediationRequest, RemediationSummary, Verdict,
 };
 
 use super::{MAX_ENTRY_BYTES, Step, own_verdict};
-use crate::remediation::reason::KILLED_AGAIN;
 
 /// A plan that keeps going out of date is being fought over, which a person has to settle.
 const MAX_SUPERSEDED: usize = 3;
@@ -45,7 +44,7 @@ fn summarise(request: &RemediationRequest) -> RemediationSummary {
         is_revert: request.spec.revert_of.is_some(),
         phase: status.phase,
         since: since.unwrap_or(Time(jiff::Timestamp::UNIX_EPOCH)),
-        reason: status.reason.clone(),
+        reason: status.reason,
         message: status
             .message
             .as_ref()
@@ -113,7 +112,7 @@ impl Step<'_> {
             if !deleted.phase.is_terminal() {
                 deleted.phase = Phase::Cancelled;
                 deleted.since = Time(self.now);
-                deleted.reason = Some("Deleted".to_owned());
+                deleted.reason = Some(Reason::Deleted);
                 deleted.message = Some("The request was deleted".into());
             }
             known.push(deleted);
@@ -131,8 +130,8 @@ impl Step<'_> {
         let superseded = requests.filter(|r| r.state().phase == Phase::Superseded);
         let (reason, what) = match request.phase {
             _ if request.is_revert => return None,
-            Phase::Failed if request.reason.as_deref() == Some(KILLED_AGAIN) => (
-                KILLED_AGAIN,
+            Phase::Failed if request.reason == Some(Reason::KilledAgain) => (
+                Reason::KilledAgain.as_str(),
                 "was not enough: the container was killed again",
             ),
             Phase::Superseded if superseded.count() < MAX_SUPERSEDED => {

@@ -125,7 +125,7 @@ async fn never_brings_a_dropped_commit_back(provider: Provider) -> Result<()> {
     for request in [free, reviewed] {
         world.poll(&request).await?;
         let ended = world.reaches(&request, Phase::Superseded).await?;
-        assert_eq!(ended.state().reason.as_deref(), Some("BaseDropped"));
+        assert_eq!(ended.state().reason, Some(stanch_api::Reason::BaseDropped));
         assert!(!world.pull_of(&ended).await?.open);
     }
     assert_eq!(world.repo().head("main").await?, clean);

@@ -17,14 +17,14 @@ fn ledger(claimants: Vec<RemediationRequest>) -> Ledger {
 }
 
 fn waiting(name: &str, target: &str, minute: i64) -> RemediationRequest {
-    let mut request = request(name, minute, json!({ "reason": reason::WAITING_FOR_SLOT }));
+    let mut request = request(name, minute, json!({ "reason": Reason::WaitingForSlot }));
     request.spec.target_ref.name = target.into();
     request
 }
 
 #[test]
 fn what_a_claimant_holds_follows_from_its_phase() {
-    let (locked, no_slot) = (Some(reason::TARGET_LOCKED), Some(reason::WAITING_FOR_SLOT));
+    let (locked, no_slot) = (Some(Reason::TargetLocked), Some(Reason::WaitingForSlot));
     let harmful = json!({ "phase": "Failed", "verification": { "worse": true } });
     for (status, minute, same_target, other_target) in [
         (json!({ "phase": "Verifying" }), 0, locked, no_slot),
@@ -46,9 +46,7 @@ fn what_a_claimant_holds_follows_from_its_phase() {
     ] {
         let ledger = ledger(vec![request("holder", minute, status.clone())]);
         let obstacles = ["api", "web"].map(|target| ledger.obstacle(&waiting("next", target, 0)));
-        let reasons = obstacles
-            .each_ref()
-            .map(|why| Some(why.as_ref()?.reason.as_str()));
+        let reasons = obstacles.each_ref().map(|why| Some(why.as_ref()?.reason));
         assert_eq!(reasons, [same_target, other_target], "{status} {minute}");
     }
 }

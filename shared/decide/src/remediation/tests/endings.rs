@@ -42,7 +42,7 @@ fn a_cancellation_outranks_a_stale_plan_which_outranks_the_deadline() {
         );
         request.metadata.annotations =
             Some([("stanch.dev/cancel".into(), is_cancelled.to_string())].into());
-        let changed = has_changed.then(|| Why::new("PolicyChanged", ""));
+        let changed = has_changed.then(|| Why::new(Reason::PolicyChanged, ""));
         let found = ending(&request, changed, is_paused, at(0)).map(|ending| ending.phase);
         assert_eq!(
             found, expected,
@@ -66,7 +66,7 @@ fn each_phase_starts_its_own_deadline_but_verification_keeps_that_of_the_merge()
         ("Verifying", Phase::Succeeded, None),
     ] {
         let mut request = request("fix", -10, json!({ "phase": from, "deadline": at(3) }));
-        Step::on(&mut request, at(0)).enter(to, &Why::new("Moved", ""));
+        Step::on(&mut request, at(0)).enter(to, &Why::new(Reason::Allowed, ""));
         let status = request.state();
         assert_eq!(
             status.deadline.as_ref().map(|time| time.0),

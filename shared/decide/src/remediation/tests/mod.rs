@@ -6,9 +6,9 @@ mod permission;
 mod verification;
 
 use serde_json::{Value, from_value, json};
-use stanch_api::{Managed, RemediationPhase as Phase, RemediationRequest};
+use stanch_api::{Managed, Reason, RemediationPhase as Phase, RemediationRequest};
 
-use super::{Target, reason};
+use super::Target;
 use crate::{triage::tests::at, workload::Workload};
 
 /// A raise of shop/api's memory limit from 256Mi to 384Mi, which has had this status since `minute`.

@@ -66,7 +66,7 @@ impl Case {
             &case.history,
             at(0),
         )
-        .map_err(|denial| Why::from(denial).reason)
+        .map_err(|denial| Why::from(denial).reason.to_string())
     }
 }
 

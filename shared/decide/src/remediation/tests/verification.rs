@@ -25,7 +25,7 @@ fn outcome(action: &Value, checks: &[&str], target: &Target) -> (Phase, String, 
     let status = request.state();
     (
         status.phase,
-        status.reason.clone().unwrap(),
+        status.reason.unwrap().to_string(),
         revert_for(&request).is_some(),
     )
 }
@@ -47,7 +47,7 @@ fn a_memory_change_is_reverted_only_if_it_did_harm() {
         (
             "384Mi",
             deployment("384Mi", 1, 0, &killed),
-            (Phase::Failed, reason::KILLED_AGAIN, false),
+            (Phase::Failed, "KilledAgain", false),
         ),
         (
             "384Mi",
@@ -72,7 +72,7 @@ fn a_memory_change_is_reverted_only_if_it_did_harm() {
         (
             "192Mi",
             deployment("192Mi", 1, 1, &killed),
-            (Phase::Failed, reason::KILLED_AFTER_DECREASE, true),
+            (Phase::Failed, "KilledAfterDecrease", true),
         ),
     ] {
         let change = json!({ "container": "app", "previous": "256Mi", "desired": desired });

@@ -3,9 +3,14 @@
 use kube::api::ListParams;
 use stanch_api::{
     EventType, Look, Managed, ObjectRef, RemediationPhase as Phase, RemediationRequest,
+    RemediationSettings, names,
 };
 use stanch_decide::remediation::claims::same_target;
 use stanch_runtime::{Cluster, ClusterError, Context};
+
+pub async fn read_settings(cluster: &Cluster) -> Result<Option<RemediationSettings>, ClusterError> {
+    cluster.get(None, names::DEFAULT).await
+}
 
 pub async fn read_request(
     context: &Context,
