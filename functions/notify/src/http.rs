@@ -1,10 +1,11 @@
 //! Posting JSON to an address that may itself be a credential.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use jiff::SignedDuration;
-use reqwest::{Certificate, Client, StatusCode, Url, header, redirect};
+use reqwest::{Client, StatusCode, Url, header};
 use secrecy::{ExposeSecret, SecretString};
+use stanch_http::CaBundle;
 
 use crate::failure::Failure;
 
@@ -14,7 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// which may quote it.
 pub struct Receiver {
     url: Url,
-    ca_bundle: Vec<Certificate>,
+    ca_bundle: CaBundle,
     client: tokio::sync::OnceCell<Client>,
 }
 
@@ -25,17 +26,8 @@ impl Receiver {
             let cure = "the URL must start with https://, or with http:// for a Service of the cluster or localhost";
             Failure::new("InvalidURL", cure)
         })?;
-        let certificates = ca_bundle.map(|pem| Certificate::from_pem_bundle(pem.as_bytes()));
-        let ca_bundle = match certificates {
-            None => Vec::new(),
-            Some(Ok(certificates)) if !certificates.is_empty() => certificates,
-            Some(_) => {
-                return Err(Failure::new(
-                    "InvalidCABundle",
-                    "caBundle holds no PEM certificate",
-                ));
-            }
-        };
+        let ca_bundle = CaBundle::parse(ca_bundle)
+            .map_err(|error| Failure::new("InvalidCABundle", error.to_string()))?;
         Ok(Self {
             url,
             ca_bundle,
@@ -46,11 +38,8 @@ impl Receiver {
     /// Made at the first message, since loading the system's certificates costs more than a check.
     async fn client(&self) -> reqwest::Result<&Client> {
         let build = || async {
-            Client::builder()
-                .user_agent(concat!("stanch/", env!("CARGO_PKG_VERSION")))
-                .redirect(redirect::Policy::none())
+            stanch_http::client(self.ca_bundle.clone())
                 .timeout(TIMEOUT)
-                .tls_certs_merge(self.ca_bundle.clone())
                 .build()
         };
         self.client.get_or_try_init(build).await
@@ -104,9 +93,7 @@ fn is_private(url: &Url) -> bool {
 }
 
 fn unreachable(error: reqwest::Error) -> Failure {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&outer| outer.source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let cause = stanch_http::Failure::from(error);
     Failure::new(
         "Unreachable",
         format!("the receiver cannot be reached: {cause}"),

@@ -8,19 +8,19 @@ use aws_sigv4::{
     http_request::{SignableBody, SignableRequest, SigningSettings, sign},
     sign::v4::SigningParams,
 };
-use reqwest::{Certificate, Method, RequestBuilder, Url, header::HeaderValue, redirect};
+use reqwest::{Method, RequestBuilder, Url, header::HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use stanch_api::{Capabilities, LLMEndpointSpec, ModelProvider};
+use stanch_http::{CaBundle, innermost_cause};
 use stanch_redact::MASK;
 
 use crate::{
     ModelError, Question, Reply,
-    error::{detail, innermost},
+    error::detail,
     protocol::{anthropic, bedrock, openai},
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Far above any answer, and above the longest list of models that a gateway serves.
 const MAX_REPLY_BYTES: usize = 4 << 20;
 /// The waits before each retry, where the server names none.
@@ -40,7 +40,7 @@ impl Credential {
         let chain = DefaultCredentialsChain::builder().region(Region::new(region.to_owned()));
         let found = chain.build().await.provide_credentials().await;
         found.map(Self::Aws).map_err(|error| {
-            let cause = innermost(&error);
+            let cause = detail(innermost_cause(&error));
             let cure = "run as an IAM role that may call bedrock:InvokeModel";
             ModelError::Misconfigured(format!("no AWS credentials ({cause}): {cure}").into())
         })
@@ -57,20 +57,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(spec: &LLMEndpointSpec, credential: Credential) -> Result<Self, ModelError> {
-        // A redirect would carry the key and the evidence to a host that no admin chose.
-        let mut http = reqwest::Client::builder()
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT);
-        if let Some(bundle) = &spec.ca_bundle {
-            let authorities = Certificate::from_pem_bundle(bundle.as_bytes())?;
-            if authorities.is_empty() {
-                let problem = "caBundle holds no PEM certificate".into();
-                return Err(ModelError::Misconfigured(problem));
-            }
-            http = http.tls_certs_merge(authorities);
-        }
+        let ca_bundle = CaBundle::parse(spec.ca_bundle.as_ref())
+            .map_err(|error| ModelError::Misconfigured(error.to_string().into()))?;
         Ok(Self {
-            http: http.build()?,
+            http: stanch_http::client(ca_bundle).build()?,
             root: root(spec)?,
             credential,
             spec: spec.clone(),
@@ -137,13 +127,8 @@ impl Client {
             request = request.body(body.to_owned());
         }
         let mut response = self.sign_in(request, method, url, body)?.send().await?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() > MAX_REPLY_BYTES {
-                return Err(ModelError::Malformed("it is larger than 4 MiB".into()));
-            }
-        }
+        let bytes = stanch_http::read_body(&mut response, MAX_REPLY_BYTES).await?;
+        let bytes = bytes.ok_or_else(|| ModelError::Malformed("it is larger than 4 MiB".into()))?;
         let text = String::from_utf8_lossy(&bytes).into_owned();
         if response.status().is_success() {
             return Ok(text);

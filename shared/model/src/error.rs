@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 use serde_json::Value;
+use stanch_http::{Failure, FailureKind};
 use stanch_redact::Redacted;
 
 const MAX_DETAIL_BYTES: usize = 400;
@@ -83,22 +84,20 @@ impl ModelError {
 
 impl From<reqwest::Error> for ModelError {
     fn from(error: reqwest::Error) -> Self {
-        let cause = innermost(&error);
-        if error.is_builder() {
-            Self::Misconfigured(format!("url, caBundle or the API key is unusable: {cause}").into())
-        } else if error.is_connect() {
-            Self::Unreachable(cause)
-        } else {
-            Self::Interrupted(cause)
+        let Failure { kind, cause } = error.into();
+        let cause = detail(cause);
+        match kind {
+            FailureKind::Unusable => Self::Misconfigured(
+                format!("url, caBundle or the API key is unusable: {cause}").into(),
+            ),
+            FailureKind::UnknownAuthority
+            | FailureKind::InvalidCertificate
+            | FailureKind::Unreachable => Self::Unreachable(cause),
+            FailureKind::TimedOut | FailureKind::Dropped => Self::Interrupted(cause),
         }
     }
 }
 
 pub(crate) fn detail(text: impl AsRef<str>) -> Redacted {
     Redacted::new(text).truncated(MAX_DETAIL_BYTES)
-}
-
-pub(crate) fn innermost(error: &(dyn std::error::Error + 'static)) -> Redacted {
-    let causes = std::iter::successors(Some(error), |&outer| outer.source());
-    detail(causes.last().unwrap_or(error).to_string())
 }

@@ -3,17 +3,15 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, Method, RequestBuilder, redirect, retry};
+use reqwest::{Client, Method, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
+use stanch_http::{CaBundle, FailureKind};
 
 use super::{MAX_REPLY_BYTES, MIB, Reply};
 use crate::error::{failure, with_causes};
 use crate::{Error, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// Shorter than the time for which servers and load balancers keep an idle connection.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The client is made on first use, because making one reads the system's certificates.
 pub struct Transport {
@@ -62,22 +60,10 @@ impl Transport {
 }
 
 fn client(ca_bundle: Option<&str>) -> Result<Client> {
-    let roots = match ca_bundle.map(|pem| pem.trim_start_matches('\u{feff}')) {
-        None => Vec::new(),
-        Some(pem) => Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty()).ok_or_else(|| {
-            failure!(Invalid, "the CA bundle holds no PEM certificate; give the text that starts with BEGIN CERTIFICATE")
-        })?,
-    };
-    // Redirects and retries are done by hand, so that each is checked and passes the write guard.
-    Client::builder()
-        .user_agent(concat!("stanch/", env!("CARGO_PKG_VERSION")))
+    let ca_bundle = CaBundle::parse(ca_bundle).map_err(|error| failure!(Invalid, "{error}"))?;
+    stanch_http::client(ca_bundle)
         .https_only(true)
-        .tls_certs_merge(roots)
-        .redirect(redirect::Policy::none())
-        .retry(retry::never())
-        .connect_timeout(CONNECT_TIMEOUT)
         .timeout(TIMEOUT)
-        .pool_idle_timeout(IDLE_TIMEOUT)
         .build()
         .map_err(|error| {
             failure!(
@@ -116,16 +102,8 @@ pub async fn send(
             limit / MIB
         )
     };
-    if response.content_length() > Some(limit as u64) {
-        return Err(too_large().into());
-    }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        if body.len() + chunk.len() > limit {
-            return Err(too_large().into());
-        }
-        body.extend_from_slice(&chunk);
-    }
+    let body = stanch_http::read_body(&mut response, limit).await;
+    let mut body = body.map_err(broken)?.ok_or_else(too_large)?;
     let status = response.status();
     if let Some(token) = token.filter(|_| !status.is_success()) {
         // Some hosts quote the token that they refuse.
@@ -144,33 +122,26 @@ pub async fn send(
 }
 
 fn explain(host: &str, error: reqwest::Error) -> Failure {
-    let error = error.without_url();
-    let causes = with_causes(&error);
-    let cause = causes.rsplit(": ").next().unwrap_or_default();
-    if causes.contains("UnknownIssuer") || causes.contains("BadSignature") {
-        failure!(Unavailable, "the certificate of {host} is from an unknown authority; give that authority as the repository's CA bundle").into()
-    } else if causes.contains("certificate") {
-        failure!(
-            Unavailable,
+    let stanch_http::Failure { kind, cause } = error.into();
+    let what = match kind {
+        FailureKind::UnknownAuthority => format!(
+            "the certificate of {host} is from an unknown authority; give that authority as the repository's CA bundle"
+        ),
+        FailureKind::InvalidCertificate => format!(
             "the certificate of {host} is not valid ({cause}); check the URL and the CA bundle"
-        )
-        .into()
-    } else if error.is_timeout() {
-        failure!(
-            Unavailable,
-            "{host} did not answer in time; check that it is up and reachable from here"
-        )
-        .into()
-    } else if error.is_connect() || error.is_builder() {
-        failure!(
-            Unavailable,
-            "cannot reach {host} over HTTPS ({cause}); check the URL and the network"
-        )
-        .into()
-    } else {
-        Failure::Dropped(failure!(
-            Unavailable,
-            "the connection to {host} broke ({cause}); it is safe to try again"
-        ))
-    }
+        ),
+        FailureKind::TimedOut => {
+            format!("{host} did not answer in time; check that it is up and reachable from here")
+        }
+        FailureKind::Unreachable | FailureKind::Unusable => {
+            format!("cannot reach {host} over HTTPS ({cause}); check the URL and the network")
+        }
+        FailureKind::Dropped => {
+            return Failure::Dropped(failure!(
+                Unavailable,
+                "the connection to {host} broke ({cause}); it is safe to try again"
+            ));
+        }
+    };
+    failure!(Unavailable, "{what}").into()
 }

@@ -7,7 +7,8 @@ use std::{cell::OnceCell, time::Duration};
 
 pub(crate) use base::RemoteBase;
 pub(crate) use charts::{PLAIN_OCI, choose_version};
-use reqwest::{Certificate, Client, StatusCode, header, redirect};
+use reqwest::{Client, StatusCode, header};
+use stanch_http::{CaBundle, Failure};
 use tokio::runtime::Handle;
 use url::Url;
 
@@ -118,39 +119,31 @@ impl<'a> Fetcher<'a> {
         )))
     }
 
-    fn client(&self) -> reqwest::Result<&Client> {
+    fn client(&self) -> Result<&Client> {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let extra =
-            Certificate::from_pem_bundle(self.options.ca_bundle.as_deref().unwrap_or_default())?;
-        let client = Client::builder()
-            .user_agent("stanch")
-            .redirect(redirect::Policy::none())
+        let ca_bundle = CaBundle::parse(self.options.ca_bundle.as_ref())
+            .map_err(|error| Reason::RenderFailed.because(error.to_string()))?;
+        let client = stanch_http::client(ca_bundle)
             .timeout(TIMEOUT)
-            .tls_certs_merge(extra)
-            .build()?;
+            .build()
+            .map_err(|cause| Error::io("set up TLS", Failure::from(cause)))?;
         Ok(self.client.get_or_init(|| client))
     }
 
     /// Follows redirects itself, so that each host is checked before it is contacted.
     fn get(&self, start: &Url, accept: &str, token: Option<&str>) -> Result<Reply> {
         let shown = without_credentials(start.as_str());
-        let failed = |cause: reqwest::Error| {
-            let cause = cause.without_url();
-            let chain = std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| {
-                cause.source()
-            });
-            Error::io(&format!("fetch {shown}"), chain.last().unwrap_or(&cause))
-        };
+        let failed =
+            |cause: reqwest::Error| Error::io(&format!("fetch {shown}"), Failure::from(cause));
         let too_much = |what: String| Reason::LimitExceeded.because(format!("{shown} {what}"));
         self.runtime.block_on(async {
             let mut url = start.clone();
             for _ in 0..=MAX_REDIRECTS {
                 self.check_host(&url)?;
                 let mut request = self
-                    .client()
-                    .map_err(failed)?
+                    .client()?
                     .get(url.clone())
                     .header(header::ACCEPT, accept);
                 if let Some(token) = token.filter(|_| url.origin() == start.origin()) {
@@ -172,16 +165,10 @@ impl<'a> Fetcher<'a> {
                     continue;
                 }
                 let challenge = text(header::WWW_AUTHENTICATE).to_owned();
-                let mut body = Vec::new();
-                while let Some(chunk) = response.chunk().await.map_err(failed)? {
-                    body.extend_from_slice(&chunk);
-                    if body.len() > MAX_DOWNLOAD_BYTES {
-                        return Err(too_much(format!(
-                            "is larger than {} MiB",
-                            MAX_DOWNLOAD_BYTES >> 20
-                        )));
-                    }
-                }
+                let body = stanch_http::read_body(&mut response, MAX_DOWNLOAD_BYTES).await;
+                let body = body.map_err(failed)?.ok_or_else(|| {
+                    too_much(format!("is larger than {} MiB", MAX_DOWNLOAD_BYTES >> 20))
+                })?;
                 return Ok(Reply {
                     status,
                     challenge,
