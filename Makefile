@@ -34,7 +34,7 @@ demo:
 	@target/debug/stanch-demo --host $(HOST) --node $(NODE) $(if $(filter-out 0,$(KEEP)),--keep)
 
 test:
-	@$(TOOLS) render cluster lambda aws
+	@$(TOOLS) render cluster lambda aws github-schemas
 	cargo build --workspace --locked
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --workspace --locked
 

@@ -31,6 +31,7 @@ class Group(NamedTuple):
 
 
 RENDERERS = ("kustomize==5.8.1", "kubernetes-helm==4.2.0")
+NODE = "nodejs==26.10.0"
 # What goes into Lambda's layer is for Linux, whatever machine installs it.
 PLATFORMS = {"layer": "linux-64"}
 # Scripts that check the host before a group's packages are installed, and build on them afterwards.
@@ -62,13 +63,25 @@ GROUPS = {
     "real-node": Group(programs=(), conda=("kubernetes-node==1.34.3", "runc==1.4.1")),
     "lambda": Group(
         programs=("cargo-lambda", "node"),
-        conda=("nodejs==26.10.0",),
+        conda=(NODE,),
         pypi=("cargo-lambda==1.9.2",),
         npm=("fauxqs@2.8.0",),
     ),
     "aws": Group(
         programs=("sam", "moto_server"),
         pypi=("aws-sam-cli==1.170.0", "moto[server]==5.2.7"),
+    ),
+    # GitHub's published descriptions of its APIs, and what checks a request against them.
+    "github-schemas": Group(
+        programs=(),
+        conda=(NODE,),
+        npm=(
+            "@octokit/openapi@24.0.0",
+            "@octokit/graphql-schema@16.0.0",
+            "graphql@16.12.0",
+            "ajv@8.21.0",
+            "ajv-formats@3.0.1",
+        ),
     ),
     "lint": Group(programs=("ruff", "mypy"), pypi=("ruff==0.17.8", "mypy==2.5.0")),
     "workflows": Group(programs=("actionlint",), conda=("actionlint==1.7.12",)),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::process::command;
@@ -139,6 +139,32 @@ impl Bare {
             .lines()
             .map(Into::into)
             .collect())
+    }
+
+    /// What `git log` shows of one commit in this format.
+    pub fn show(&self, commit: &str, format: &str) -> Result<String> {
+        self.text(&["log", "-1", &format!("--format={format}"), commit])
+    }
+
+    /// Newest first.
+    pub fn history(&self, commit: &str) -> Result<Vec<String>> {
+        Ok(self
+            .text(&["rev-list", commit])?
+            .lines()
+            .map(Into::into)
+            .collect())
+    }
+
+    /// A copy of `commit`, with its author and message, that has another tree and parent.
+    pub fn rebased(&self, commit: &str, tree: &str, parent: &str) -> Result<String> {
+        let original = String::from_utf8(self.git(&["cat-file", "commit", commit], &[])?)?;
+        let (_, rest) = original.split_once("\nauthor ").context("no author")?;
+        let copy = format!("tree {tree}\nparent {parent}\nauthor {rest}");
+        let id = self.git(
+            &["hash-object", "-w", "-t", "commit", "--stdin"],
+            copy.as_bytes(),
+        )?;
+        Ok(String::from_utf8(id)?.trim().to_owned())
     }
 
     pub fn changed_paths(&self, commit: &str) -> Result<Vec<String>> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Call, Endpoint, HostedRepository, Issue, Merge, Provider, PullRequest, REVIEWER, Review,
-    Traffic,
+    Routing, Traffic,
 };
 use crate::gitea::{Gitea, Repository};
 use crate::tls::{self, TlsServer};
@@ -22,9 +22,13 @@ pub struct Relayed {
 }
 
 impl Relayed {
-    pub async fn create(files: &[(&str, &str)]) -> Result<Self> {
+    pub async fn create(files: &[(&str, &str)], in_organisation: bool) -> Result<Self> {
         let gitea = Gitea::shared().await?;
-        let repository = gitea.create_repository(files).await?;
+        let repository = if in_organisation {
+            gitea.create_organisation_with(files).await?
+        } else {
+            gitea.create_repository(files).await?
+        };
         let (traffic, client) = (Traffic::default(), tls::client()?);
         let relay = traffic
             .serve(move |call| relay(client.clone(), &gitea.url, call))
@@ -35,6 +39,7 @@ impl Relayed {
             api_url: format!("{}/api/v1", relay.url),
             token: gitea.bot_token.clone(),
             issues_token: gitea.issues_token.clone(),
+            read_token: gitea.read_token.clone(),
         };
         Ok(Self {
             repository,
@@ -128,6 +133,14 @@ impl HostedRepository for Relayed {
         self.repository.head(branch).await
     }
 
+    async fn commit_message(&self, commit: &str) -> Result<String> {
+        let found = self
+            .repository
+            .get(&format!("/git/commits/{commit}"))
+            .await?;
+        Ok(text(&found, "/commit/message").trim().to_owned())
+    }
+
     async fn branches(&self) -> Result<Vec<String>> {
         self.repository.branches().await
     }
@@ -157,6 +170,40 @@ impl HostedRepository for Relayed {
 
     async fn review(&self, number: u64, review: Review) -> Result<()> {
         self.repository.review(number, review).await
+    }
+
+    async fn request_changes(
+        &self,
+        number: u64,
+        summary: &str,
+        comments: &[(&str, &str)],
+    ) -> Result<()> {
+        let comment =
+            |(path, text): &(&str, &str)| json!({"path": path, "body": text, "new_position": 1});
+        let comments: Value = comments.iter().map(comment).collect();
+        let review = json!({"event": "REQUEST_CHANGES", "body": summary, "comments": comments});
+        let path = format!("/pulls/{number}/reviews");
+        self.repository
+            .as_reviewer(Method::POST, &path, &review)
+            .await
+            .map(drop)
+    }
+
+    async fn routing(&self, number: u64) -> Result<Routing> {
+        let pull = self.repository.get(&format!("/pulls/{number}")).await?;
+        let sorted = |list, field| {
+            let mut names: Vec<String> = items(&pull, list)
+                .iter()
+                .map(|item| text(item, field).into())
+                .collect();
+            names.sort();
+            names
+        };
+        Ok(Routing {
+            labels: sorted("/labels", "/name"),
+            reviewers: sorted("/requested_reviewers", "/login"),
+            teams: sorted("/requested_reviewers_teams", "/name"),
+        })
     }
 
     async fn merge(&self, number: u64, merge: Merge) -> Result<String> {
@@ -195,6 +242,40 @@ impl HostedRepository for Relayed {
 
     async fn protect(&self, branch: &str, approvals: u32, checks: &[&str]) -> Result<()> {
         self.repository.protect(branch, approvals, checks).await
+    }
+
+    async fn require_up_to_date(&self, branch: &str) -> Result<()> {
+        let (path, rule) = (
+            format!("/branch_protections/{branch}"),
+            json!({"block_on_outdated_branch": true}),
+        );
+        self.repository
+            .as_owner(Method::PATCH, &path, &rule)
+            .await
+            .map(drop)
+    }
+
+    async fn create_label(&self, name: &str) -> Result<()> {
+        let label = json!({"name": name, "color": "#336699"});
+        self.repository
+            .as_owner(Method::POST, "/labels", &label)
+            .await
+            .map(drop)
+    }
+
+    async fn labels(&self) -> Result<Vec<String>> {
+        self.repository.get_each("/labels", "/name").await
+    }
+
+    async fn create_team(&self, name: &str, members: &[&str]) -> Result<()> {
+        self.repository.create_team(name, members).await
+    }
+
+    async fn rename(&self, name: &str) -> Result<()> {
+        self.repository
+            .as_owner(Method::PATCH, "", &json!({"name": name}))
+            .await
+            .map(drop)
     }
 
     async fn set_check(&self, commit: &str, check: &str, state: &str) -> Result<()> {

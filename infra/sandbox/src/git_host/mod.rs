@@ -6,6 +6,7 @@ mod bare;
 mod gitea;
 mod github;
 mod gitlab;
+mod settings;
 mod stand_in;
 mod state;
 mod traffic;
@@ -13,7 +14,7 @@ mod traffic;
 use anyhow::Result;
 use async_trait::async_trait;
 
-pub use self::github::App;
+pub use self::github::{App, schema_violations};
 pub use self::stand_in::StandIn;
 pub use self::traffic::{Call, Fault, Traffic};
 pub use crate::gitea::{BOT, Merge, PullRequest, REVIEWER, Review};
@@ -35,6 +36,18 @@ pub struct Endpoint {
     pub token: String,
     /// May write only issues.
     pub issues_token: String,
+    /// Of an account that may write, but may itself only read.
+    pub read_token: String,
+}
+
+/// Whom a pull request has been brought to. Each list is sorted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Routing {
+    pub labels: Vec<String>,
+    /// Who has been asked for a review.
+    pub reviewers: Vec<String>,
+    /// GitLab has none: it can ask only people.
+    pub teams: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +66,11 @@ pub trait HostedRepository: Send + Sync {
     /// Counts Stanch's calls, and makes them fail.
     fn traffic(&self) -> &Traffic;
 
+    /// The controls that only GitHub and GitLab have.
+    fn stand_in(&self) -> Option<&StandIn> {
+        None
+    }
+
     /// Adds or replaces (path, content) files on a branch. Returns the commit.
     async fn commit(&self, branch: &str, message: &str, files: &[(&str, &str)]) -> Result<String>;
     async fn create_branch(&self, branch: &str, commit: &str) -> Result<()>;
@@ -60,6 +78,7 @@ pub trait HostedRepository: Send + Sync {
     async fn force_push(&self, branch: &str, commit: &str, as_root: bool) -> Result<()>;
     async fn read(&self, branch: &str, path: &str) -> Result<String>;
     async fn head(&self, branch: &str) -> Result<String>;
+    async fn commit_message(&self, commit: &str) -> Result<String>;
     async fn branches(&self) -> Result<Vec<String>>;
 
     /// Open and closed ones, oldest first.
@@ -69,6 +88,14 @@ pub trait HostedRepository: Send + Sync {
     /// Opens a pull request into `main` from a fork's branch of this name.
     async fn open_from_fork(&self, branch: &str) -> Result<u64>;
     async fn review(&self, number: u64, review: Review) -> Result<()>;
+    /// Asks for changes, with a summary, which may be empty, and (path, text) comments on files.
+    async fn request_changes(
+        &self,
+        number: u64,
+        summary: &str,
+        comments: &[(&str, &str)],
+    ) -> Result<()>;
+    async fn routing(&self, number: u64) -> Result<Routing>;
     /// Returns the resulting commit on the base branch.
     async fn merge(&self, number: u64, merge: Merge) -> Result<String>;
     async fn close(&self, number: u64) -> Result<()>;
@@ -82,9 +109,19 @@ pub trait HostedRepository: Send + Sync {
 
     /// Requires approvals and passing checks for a merge.
     async fn protect(&self, branch: &str, approvals: u32, checks: &[&str]) -> Result<()>;
+    /// Lets only a branch that is up to date be merged. It comes after [`Self::protect`].
+    async fn require_up_to_date(&self, branch: &str) -> Result<()>;
+    async fn create_label(&self, name: &str) -> Result<()>;
+    async fn labels(&self) -> Result<Vec<String>>;
+    /// A team, or a subgroup, that may write. On Gitea it takes [`create_in_organisation`], and
+    /// members who have an account, such as [`REVIEWER`].
+    async fn create_team(&self, name: &str, members: &[&str]) -> Result<()>;
+    /// The endpoint keeps the old name, from which the host leads reads on to the new one.
+    async fn rename(&self, name: &str) -> Result<()>;
     /// Reports a check on a commit: `pending`, `success` or `failure`.
     async fn set_check(&self, commit: &str, check: &str, state: &str) -> Result<()>;
-    /// Sends signed push, pull request and review events to a loopback URL.
+    /// Sends signed push, pull request and review events to a loopback URL. On GitLab, a secret
+    /// that starts with `whsec_` is a signing token.
     async fn add_webhook(&self, url: &str, secret: &str) -> Result<()>;
 }
 
@@ -97,6 +134,17 @@ pub async fn create(
     Ok(match provider {
         Provider::GitHub => Box::new(StandIn::github(files).await?),
         Provider::GitLab => Box::new(StandIn::gitlab(files).await?),
-        Provider::Gitea => Box::new(gitea::Relayed::create(files).await?),
+        Provider::Gitea => Box::new(gitea::Relayed::create(files, false).await?),
     })
+}
+
+/// Like [`create`], but owned by an organisation, as a stand-in's repository always is.
+pub async fn create_in_organisation(
+    provider: Provider,
+    files: &[(&str, &str)],
+) -> Result<Box<dyn HostedRepository>> {
+    match provider {
+        Provider::Gitea => Ok(Box::new(gitea::Relayed::create(files, true).await?)),
+        Provider::GitHub | Provider::GitLab => create(provider, files).await,
+    }
 }

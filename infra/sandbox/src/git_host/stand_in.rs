@@ -1,6 +1,6 @@
 //! A stand-in server with one repository, and the controls over it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
@@ -8,11 +8,13 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::bare::Bare;
-use super::github::{self, App, Apps};
-use super::state::{Event, ISSUES_TOKEN, Readiness, Rules, State, TOKEN, Verdict};
+use super::github::{self, Apps};
+use super::state::{
+    Event, ISSUES_TOKEN, NAME, READ_TOKEN, Readiness, Rules, State, TOKEN, Verdict,
+};
 use super::{
     Call, Endpoint, HostedRepository, Issue, Merge, Provider, PullRequest, REVIEWER, Review,
-    Traffic, gitlab,
+    Routing, Traffic, gitlab,
 };
 use crate::tls::{self, TlsServer};
 use crate::{delivery, lock};
@@ -81,8 +83,11 @@ impl StandIn {
             rules: HashMap::new(),
             checks: HashMap::new(),
             merge_method: Merge::Commit,
-            allows_auto_merge: true,
-            hides_merge_commits: false,
+            name: NAME.into(),
+            ruleset_methods: None,
+            features: BTreeSet::new(),
+            labels: BTreeSet::new(),
+            teams: BTreeMap::new(),
             apps: Apps::default(),
             webhooks: Vec::new(),
             events: Vec::new(),
@@ -116,6 +121,7 @@ impl StandIn {
             api_url: format!("{}/{api}", server.url),
             token: TOKEN.into(),
             issues_token: ISSUES_TOKEN.into(),
+            read_token: READ_TOKEN.into(),
         };
         Ok(Self {
             state: shared,
@@ -125,44 +131,39 @@ impl StandIn {
         })
     }
 
-    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> std::sync::MutexGuard<'_, State> {
         lock(&self.state.state)
     }
 
-    /// While this is on, a merged pull request does not show its merge commit.
-    pub fn hide_merge_commits(&self, hidden: bool) {
-        self.state().hides_merge_commits = hidden;
-    }
-
-    /// The only method that the API may merge by. On GitLab, `Rebase` means fast-forward.
-    pub fn set_merge_method(&self, method: Merge) {
-        self.state().merge_method = method;
-    }
-
-    /// GitHub's repository setting.
-    pub fn allow_auto_merge(&self, allowed: bool) {
-        self.state().allows_auto_merge = allowed;
-    }
-
-    /// Installs a GitHub App whose JWTs must verify under this DER public key.
-    pub fn install_app(&self, public_key: &[u8]) -> App {
-        self.state().apps.install(public_key)
-    }
-
-    /// How long the App's next tokens last.
-    pub fn set_token_lifetime(&self, lifetime: jiff::SignedDuration) {
-        self.state().apps.token_lifetime = Some(lifetime);
+    pub(super) fn change<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        self.state.change(work)
     }
 
     /// Reviews as anyone. On GitHub, only [`REVIEWER`] has write access.
     pub fn review_as(&self, reviewer: &str, number: u64, review: Review) -> Result<()> {
+        self.submit_review(reviewer, number, review, "Reviewed.", &[])
+    }
+
+    fn submit_review(
+        &self,
+        reviewer: &str,
+        number: u64,
+        review: Review,
+        summary: &str,
+        comments: &[(&str, &str)],
+    ) -> Result<()> {
         self.state.change(|state| {
             state.events.push(Event::Review(number));
             let pull = state.pull_mut(number)?;
             let commit = pull.head().to_owned();
+            // On GitHub a review answers the request for one.
+            pull.reviewers
+                .retain(|asked| asked != reviewer || self.endpoint.provider == Provider::GitLab);
             pull.reviews.push(Verdict {
                 reviewer: reviewer.into(),
                 review,
+                summary: summary.into(),
+                comments: comments.iter().map(|&(_, text)| text.into()).collect(),
                 commit,
                 at: Timestamp::now(),
             });
@@ -179,6 +180,10 @@ impl HostedRepository for StandIn {
 
     fn traffic(&self) -> &Traffic {
         &self.traffic
+    }
+
+    fn stand_in(&self) -> Option<&StandIn> {
+        Some(self)
     }
 
     async fn commit(&self, branch: &str, message: &str, files: &[(&str, &str)]) -> Result<String> {
@@ -218,6 +223,10 @@ impl HostedRepository for StandIn {
         self.state().git.head(branch).context("no such branch")
     }
 
+    async fn commit_message(&self, commit: &str) -> Result<String> {
+        self.state().git.show(commit, "%B")
+    }
+
     async fn branches(&self) -> Result<Vec<String>> {
         self.state().git.branches()
     }
@@ -233,6 +242,7 @@ impl HostedRepository for StandIn {
             branch: pull.branch.clone(),
             head: pull.head().into(),
             open: thread.closed_at.is_none(),
+            is_draft: pull.is_draft,
             merge_commit: pull.merged.as_ref().map(|merged| merged.commit.clone()),
         });
         Ok(pulls.collect())
@@ -262,6 +272,27 @@ impl HostedRepository for StandIn {
 
     async fn review(&self, number: u64, review: Review) -> Result<()> {
         self.review_as(REVIEWER, number, review)
+    }
+
+    async fn request_changes(
+        &self,
+        number: u64,
+        summary: &str,
+        comments: &[(&str, &str)],
+    ) -> Result<()> {
+        self.submit_review(REVIEWER, number, Review::RequestChanges, summary, comments)
+    }
+
+    async fn routing(&self, number: u64) -> Result<Routing> {
+        let state = self.state();
+        let pull = state.pull(number)?;
+        let mut reviewers = pull.reviewers.clone();
+        reviewers.sort();
+        Ok(Routing {
+            labels: pull.labels.iter().cloned().collect(),
+            reviewers,
+            teams: pull.teams.iter().cloned().collect(),
+        })
     }
 
     async fn merge(&self, number: u64, merge: Merge) -> Result<String> {
@@ -315,9 +346,43 @@ impl HostedRepository for StandIn {
 
     async fn protect(&self, branch: &str, approvals: u32, checks: &[&str]) -> Result<()> {
         let checks = checks.iter().map(|&name| name.into()).collect();
+        self.state().rules.insert(
+            branch.into(),
+            Rules {
+                approvals,
+                checks,
+                up_to_date: false,
+            },
+        );
+        Ok(())
+    }
+
+    async fn require_up_to_date(&self, branch: &str) -> Result<()> {
         self.state()
             .rules
-            .insert(branch.into(), Rules { approvals, checks });
+            .get_mut(branch)
+            .context("it is not protected")?
+            .up_to_date = true;
+        Ok(())
+    }
+
+    async fn create_label(&self, name: &str) -> Result<()> {
+        self.state().labels.insert(name.into());
+        Ok(())
+    }
+
+    async fn labels(&self) -> Result<Vec<String>> {
+        Ok(self.state().labels.iter().cloned().collect())
+    }
+
+    async fn create_team(&self, name: &str, members: &[&str]) -> Result<()> {
+        let members = members.iter().map(|&member| member.into()).collect();
+        self.state().teams.insert(name.into(), members);
+        Ok(())
+    }
+
+    async fn rename(&self, name: &str) -> Result<()> {
+        self.state().name = name.into();
         Ok(())
     }
 

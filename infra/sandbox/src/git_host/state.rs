@@ -1,18 +1,19 @@
 //! What the two stand-ins have in common: a repository, its threads and its rules.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::bare::Bare;
 use super::github::Apps;
-use super::{Merge, Provider, Review};
+use super::{Merge, Provider, REVIEWER, Review};
 
 pub const OWNER: &str = "platform";
 pub const NAME: &str = "gitops";
 pub const TOKEN: &str = "sandbox-token";
 pub const ISSUES_TOKEN: &str = "sandbox-issues-token";
+pub const READ_TOKEN: &str = "sandbox-read-token";
 
 pub struct State {
     pub provider: Provider,
@@ -23,14 +24,33 @@ pub struct State {
     pub rules: HashMap<String, Rules>,
     /// The state of each check, by commit.
     pub checks: HashMap<String, BTreeMap<String, String>>,
+    /// The repository's name, which is [`NAME`] until it is renamed.
+    pub name: String,
     pub merge_method: Merge,
-    pub allows_auto_merge: bool,
-    pub hides_merge_commits: bool,
+    /// What a ruleset allows. While there is one, the repository's settings allow every method.
+    pub ruleset_methods: Option<Vec<Merge>>,
+    pub features: BTreeSet<Feature>,
+    pub labels: BTreeSet<String>,
+    /// Each with its members.
+    pub teams: BTreeMap<String, Vec<String>>,
     pub apps: Apps,
     /// URLs, with their secrets.
     pub webhooks: Vec<(String, String)>,
     /// What the webhooks have yet to be told.
     pub events: Vec<Event>,
+}
+
+/// What can be on or off, by a setting, the plan or the server's version.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Feature {
+    NoAutoMerge,
+    LateMergeCommits,
+    /// GitHub's merge queue, or GitLab's merge train.
+    Queue,
+    RebaseOnMerge,
+    RequiredSquash,
+    FreePlan,
+    OldServer,
 }
 
 pub enum Event {
@@ -43,6 +63,7 @@ pub enum Event {
 pub struct Rules {
     pub approvals: u32,
     pub checks: Vec<String>,
+    pub up_to_date: bool,
 }
 
 pub struct Thread {
@@ -58,6 +79,10 @@ pub struct Thread {
 }
 
 #[derive(Default)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "they are independent of each other"
+)]
 pub struct Pull {
     pub branch: String,
     pub base: String,
@@ -68,12 +93,21 @@ pub struct Pull {
     /// Hosts work out whether it can be merged only after someone has asked.
     pub is_assessed: bool,
     pub auto_merge: Option<(String, Merge)>,
+    /// Whether it is in the merge queue or on the merge train, with `auto_merge` as its entry.
+    pub is_queued: bool,
     pub merged: Option<Merged>,
+    pub is_draft: bool,
+    pub labels: BTreeSet<String>,
+    pub reviewers: Vec<String>,
+    pub teams: BTreeSet<String>,
 }
 
 pub struct Verdict {
     pub reviewer: String,
     pub review: Review,
+    pub summary: String,
+    /// Those on lines of the change.
+    pub comments: Vec<String>,
     pub commit: String,
     pub at: Timestamp,
 }
@@ -87,14 +121,22 @@ pub struct Merged {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Readiness {
     Conflict,
+    Draft,
     NeedsApproval,
     NeedsChecks,
+    Behind,
     /// A check that no rule requires has not passed.
     Unstable,
     Clean,
 }
 
 impl Pull {
+    /// Returns whether the host was going to merge it.
+    pub fn cancel_auto_merge(&mut self) -> bool {
+        self.is_queued = false;
+        self.auto_merge.take().is_some()
+    }
+
     pub fn head(&self) -> &str {
         self.versions.last().map_or("", |(head, _)| head)
     }
@@ -111,8 +153,18 @@ impl Pull {
 }
 
 impl State {
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// Who may review, apart from the bot.
+    pub fn people(&self) -> Vec<&str> {
+        let members = self.teams.values().flatten().map(String::as_str);
+        [REVIEWER].into_iter().chain(members).collect()
+    }
+
     pub fn web_url(&self) -> String {
-        format!("{}/{OWNER}/{NAME}", self.origin)
+        format!("{}/{OWNER}/{}", self.origin, self.name)
     }
 
     pub fn url_of(&self, thread: &Thread) -> String {
@@ -200,7 +252,8 @@ impl State {
         Ok(())
     }
 
-    /// Auto-merge stays on, as it does when someone with write access pushes.
+    /// Auto-merge stays on, as it does when someone with write access pushes. A place in a queue
+    /// is lost.
     pub fn push(&mut self, branch: &str, commit: &str) -> Result<()> {
         self.git.set_head(branch, commit)?;
         self.events.push(Event::Push(branch.into()));
@@ -208,6 +261,9 @@ impl State {
             let pull = self.pull_mut(number)?;
             pull.versions.push((commit.into(), Timestamp::now()));
             pull.is_assessed = false;
+            if pull.is_queued {
+                pull.cancel_auto_merge();
+            }
             self.events.push(Event::Pull(number));
         }
         Ok(())
@@ -223,7 +279,7 @@ impl State {
         let thread = self.thread_mut(number)?;
         thread.closed_at.get_or_insert_with(Timestamp::now);
         if let Some(pull) = &mut thread.pull {
-            pull.auto_merge = None;
+            pull.cancel_auto_merge();
             self.events.push(Event::Pull(number));
         }
         Ok(())
@@ -239,6 +295,8 @@ impl State {
         Ok(
             if self.git.merged_tree(&pull.base, pull.head())?.is_none() {
                 Readiness::Conflict
+            } else if pull.is_draft {
+                Readiness::Draft
             } else if approvals < rules.approvals as usize {
                 Readiness::NeedsApproval
             } else if rules
@@ -247,6 +305,8 @@ impl State {
                 .any(|name| checks.get(name).is_none_or(|state| state != "success"))
             {
                 Readiness::NeedsChecks
+            } else if rules.up_to_date && self.git.ahead_by(pull.head(), &pull.base)? > 0 {
+                Readiness::Behind
             } else if checks.values().any(|state| state != "success") {
                 Readiness::Unstable
             } else {
@@ -272,6 +332,13 @@ impl State {
             .context("the base branch is gone")?;
         let tree = self.git.merged_tree(&base, head)?.context("it conflicts")?;
         let commit = match method {
+            Merge::Rebase if self.has(Feature::RebaseOnMerge) => {
+                if self.git.ahead_by(head, &base)? == 0 {
+                    head.to_owned()
+                } else {
+                    self.git.rebased(head, &tree, &base)?
+                }
+            }
             Merge::Commit => {
                 self.git
                     .commit_tree(&tree, &[&base, head], &format!("Merge #{number}"))?
@@ -291,20 +358,42 @@ impl State {
         Ok(commit)
     }
 
-    /// Merges what is queued and now meets the rules.
-    pub fn run_auto_merges(&mut self) -> Result<()> {
-        let queued: Vec<_> = self
-            .pulls()
+    /// Whether a queue would take it. A queue brings what it merges up to date.
+    pub fn may_enter_queue(&self, pull: &Pull) -> Result<bool> {
+        Ok(matches!(
+            self.readiness(pull)?,
+            Readiness::Clean | Readiness::Unstable | Readiness::Behind
+        ))
+    }
+
+    /// Those that the host is to merge, in a queue or short of one, each with who asked and how.
+    fn waiting(&self, is_queued: bool) -> Vec<(u64, (String, Merge))> {
+        self.pulls()
+            .filter(|(_, pull)| pull.is_queued == is_queued)
             .filter_map(|(thread, pull)| Some((thread.number, pull.auto_merge.clone()?)))
-            .collect();
-        for (number, (by, method)) in queued {
-            if matches!(
-                self.readiness(self.pull(number)?)?,
+            .collect()
+    }
+
+    /// Merges, or puts in the queue, what has auto-merge on and now meets the rules.
+    pub fn run_auto_merges(&mut self) -> Result<()> {
+        for (number, (by, method)) in self.waiting(false) {
+            let pull = self.pull(number)?;
+            if self.has(Feature::Queue) {
+                self.pull_mut(number)?.is_queued = self.may_enter_queue(pull)?;
+            } else if matches!(
+                self.readiness(pull)?,
                 Readiness::Clean | Readiness::Unstable
             ) {
                 self.merge(number, &by, method)?;
             }
         }
         Ok(())
+    }
+
+    pub fn run_queue(&mut self) -> Result<Vec<u64>> {
+        let queued = self.waiting(true).into_iter();
+        queued
+            .map(|(number, (by, method))| self.merge(number, &by, method).map(|_| number))
+            .collect()
     }
 }

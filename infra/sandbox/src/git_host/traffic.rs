@@ -34,7 +34,7 @@ impl Call {
     pub fn is_write(&self) -> bool {
         match self.uri.path().rsplit('/').next() {
             Some("graphql") => text(&self.json(), "/query").starts_with("mutation"),
-            Some("access_tokens") => false,
+            Some("access_tokens" | "markdown") => false,
             _ => self.method != Method::GET,
         }
     }
@@ -248,6 +248,22 @@ impl Traffic {
 
 pub(super) fn message(status: StatusCode, text: &str) -> Response {
     (status, Json(json!({"message": text}))).into_response()
+}
+
+/// Leads from the old name of a repository, with `rest` of the path, to `by_id`.
+pub(super) fn moved(call: &Call, by_id: &str, rest: usize) -> Response {
+    let segments: Vec<&str> = call.uri.path().split('/').collect();
+    let path = [&[by_id], &segments[segments.len() - rest..]]
+        .concat()
+        .join("/");
+    let query = call.uri.query().map(|query| format!("?{query}"));
+    let location = [("location", path + &query.unwrap_or_default())];
+    let status = if call.method == Method::GET {
+        StatusCode::MOVED_PERMANENTLY
+    } else {
+        StatusCode::TEMPORARY_REDIRECT
+    };
+    (location, message(status, "Moved Permanently")).into_response()
 }
 
 impl IntoResponse for Fault {

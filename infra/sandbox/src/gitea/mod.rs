@@ -15,7 +15,7 @@ use crate::process::{Process, command, run, tool_command};
 use crate::tls::{self, Identity};
 use crate::{scratch, text};
 
-/// The administrator, who owns every repository.
+/// The administrator, who owns every repository that is not an organisation's.
 pub const OWNER: &str = "platform";
 /// The account for Stanch.
 pub const BOT: &str = "stanch-bot";
@@ -31,9 +31,11 @@ pub struct Gitea {
     pub bot_token: String,
     /// The bot's too, but may write only issues.
     pub issues_token: String,
+    /// The bot's too, but may only read.
+    pub read_token: String,
     pub reviewer_token: String,
     dir: PathBuf,
-    repositories: AtomicU32,
+    names: AtomicU32,
     _process: Process,
 }
 
@@ -91,11 +93,14 @@ impl Gitea {
                 .new_token(BOT, &["write:repository", "write:issue", "read:user"])
                 .await?,
             issues_token: api.new_token(BOT, &["write:issue"]).await?,
+            read_token: api
+                .new_token(BOT, &["read:repository", "read:issue", "read:user"])
+                .await?,
             reviewer_token: api.new_token(REVIEWER, &["all"]).await?,
             owner_token,
             url,
             dir,
-            repositories: AtomicU32::new(1),
+            names: AtomicU32::new(1),
             _process: process,
         })
     }
@@ -106,11 +111,32 @@ impl Gitea {
         &'static self,
         files: &[(impl AsRef<str>, impl AsRef<[u8]>)],
     ) -> Result<Repository> {
-        let name = format!(
-            "gitops-{}",
-            self.repositories.fetch_add(1, Ordering::Relaxed)
-        );
-        let repository = Repository::create(self, name).await?;
+        self.create_for(OWNER.into(), files).await
+    }
+
+    /// The same, in an organisation of its own.
+    pub async fn create_organisation_with(
+        &'static self,
+        files: &[(impl AsRef<str>, impl AsRef<[u8]>)],
+    ) -> Result<Repository> {
+        let name = self.new_name("acme");
+        let organisation = json!({"username": name});
+        Api::new(&self.url)?
+            .call(&self.owner_token, Method::POST, "/orgs", &organisation)
+            .await?;
+        self.create_for(name, files).await
+    }
+
+    fn new_name(&self, stem: &str) -> String {
+        format!("{stem}-{}", self.names.fetch_add(1, Ordering::Relaxed))
+    }
+
+    async fn create_for(
+        &'static self,
+        owner: String,
+        files: &[(impl AsRef<str>, impl AsRef<[u8]>)],
+    ) -> Result<Repository> {
+        let repository = Repository::create(self, owner, self.new_name("gitops")).await?;
         repository
             .commit("main", "Add the manifests", files)
             .await?;

@@ -12,7 +12,7 @@ use crate::{delivery, eventually, items, text};
 
 pub struct Repository {
     pub gitea: &'static Gitea,
-    pub owner: &'static str,
+    pub owner: String,
     pub name: String,
     /// `https://127.0.0.1:PORT/OWNER/NAME.git`
     pub clone_url: String,
@@ -31,11 +31,12 @@ pub struct PullRequest {
     pub branch: String,
     pub head: String,
     pub open: bool,
+    pub is_draft: bool,
     /// Set once it is merged.
     pub merge_commit: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Merge {
     Commit,
     Squash,
@@ -49,19 +50,20 @@ pub enum Review {
 }
 
 impl Repository {
-    pub(super) async fn create(gitea: &'static Gitea, name: String) -> Result<Self> {
+    pub(super) async fn create(gitea: &'static Gitea, owner: String, name: String) -> Result<Self> {
         let api = Api::new(&gitea.url)?;
         let settings = json!({"name": name, "private": true, "default_branch": "main"});
-        api.call(&gitea.owner_token, Method::POST, "/user/repos", &settings)
+        let repositories = format!("/admin/users/{owner}/repos");
+        api.call(&gitea.owner_token, Method::POST, &repositories, &settings)
             .await?;
-        let clone_url = format!("{}/{OWNER}/{name}.git", gitea.url);
-        let path = gitea.dir.join(format!("repositories/{OWNER}/{name}.git"));
+        let clone_url = format!("{}/{owner}/{name}.git", gitea.url);
+        let path = gitea.dir.join(format!("repositories/{owner}/{name}.git"));
         // Each hook starts Gitea anew for every push, and this one only guards `refs/pull/`.
         std::fs::remove_file(path.join("hooks/update"))?;
         delivery::map_url(&clone_url, &path);
         let repository = Self {
             gitea,
-            owner: OWNER,
+            owner,
             name,
             clone_url,
             path,
@@ -77,7 +79,7 @@ impl Repository {
     }
 
     fn api_path(&self, path: &str) -> String {
-        format!("/repos/{OWNER}/{}{path}", self.name)
+        format!("/repos/{}/{}{path}", self.owner, self.name)
     }
 
     /// Any call below `/repos/OWNER/NAME`. `Value::Null` sends no body.
@@ -109,7 +111,7 @@ impl Repository {
     }
 
     /// The string at `pointer` in each item of a list.
-    async fn get_each(&self, path: &str, pointer: &str) -> Result<Vec<String>> {
+    pub(crate) async fn get_each(&self, path: &str, pointer: &str) -> Result<Vec<String>> {
         let list = self.get(&format!("{path}?limit=1000")).await?;
         Ok(items(&list, "")
             .iter()
@@ -237,6 +239,28 @@ impl Repository {
             .map(drop)
     }
 
+    /// A team of the owning organisation that may write.
+    pub async fn create_team(&self, name: &str, members: &[&str]) -> Result<()> {
+        let (token, teams) = (
+            &self.gitea.owner_token,
+            format!("/orgs/{}/teams", self.owner),
+        );
+        let team = json!({
+            "name": name,
+            "permission": "write",
+            "includes_all_repositories": true,
+            "units_map": {"repo.code": "write", "repo.pulls": "write"},
+        });
+        let team = self.api.call(token, Method::POST, &teams, &team).await?;
+        for member in members {
+            let path = format!("/teams/{}/members/{member}", team["id"]);
+            self.api
+                .call(token, Method::PUT, &path, &Value::Null)
+                .await?;
+        }
+        Ok(())
+    }
+
     /// Reports a check on a commit: `pending`, `success` or `failure`.
     pub async fn set_check(&self, commit: &str, check: &str, state: &str) -> Result<()> {
         let status = json!({"context": check, "state": state});
@@ -269,6 +293,7 @@ impl PullRequest {
             branch: field("/head/label"),
             head: field("/head/sha"),
             open: reply["state"] == "open",
+            is_draft: reply["draft"] == true,
             merge_commit: reply["merge_commit_sha"].as_str().map(str::to_owned),
         }
     }

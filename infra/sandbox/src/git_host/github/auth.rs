@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::not_found;
-use crate::git_host::state::{ISSUES_TOKEN, NAME, TOKEN};
+use crate::git_host::state::{ISSUES_TOKEN, READ_TOKEN, TOKEN};
 use crate::git_host::traffic::message;
 use crate::git_host::{BOT, Call};
 use crate::items;
@@ -41,11 +41,12 @@ impl Caller {
 pub struct Apps {
     public_key: Vec<u8>,
     tokens: HashMap<String, (Caller, Timestamp)>,
+    pub may_read_members: bool,
     pub token_lifetime: Option<SignedDuration>,
 }
 
 fn everything() -> Value {
-    json!({"contents": "write", "pull_requests": "write", "issues": "write"})
+    json!({"contents": "write", "pull_requests": "write", "issues": "write", "members": "read"})
 }
 
 impl Apps {
@@ -60,6 +61,7 @@ impl Apps {
     pub fn identify(&self, token: &str) -> Option<Caller> {
         let permissions = match token {
             TOKEN => everything(),
+            READ_TOKEN => json!({"contents": "read", "pull_requests": "read"}),
             ISSUES_TOKEN => json!({"issues": "write"}),
             _ => {
                 return self
@@ -87,7 +89,7 @@ impl Apps {
             .filter(|_| header["alg"] == "RS256")
     }
 
-    pub fn mint(&mut self, installation: &str, call: &Call) -> Response {
+    pub fn mint(&mut self, installation: &str, call: &Call, repository: &str) -> Response {
         let refuse = |text| message(StatusCode::UNAUTHORIZED, text);
         let Some(claims) = self
             .verified_claims(call.bearer())
@@ -113,9 +115,13 @@ impl Apps {
         let scope = call.json();
         if items(&scope, "/repositories")
             .iter()
-            .any(|name| name != NAME)
+            .any(|name| name != repository)
         {
             let text = "There is at least one repository that does not exist or is not accessible to the parent installation.";
+            return message(StatusCode::UNPROCESSABLE_ENTITY, text);
+        }
+        if scope["permissions"].get("members").is_some() && !self.may_read_members {
+            let text = "The permissions requested are not granted to this installation.";
             return message(StatusCode::UNPROCESSABLE_ENTITY, text);
         }
         let token = format!("ghs_{}_{}.a-b_c", self.tokens.len(), "Sandb0x".repeat(72));

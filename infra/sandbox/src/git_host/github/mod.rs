@@ -4,6 +4,8 @@ mod auth;
 mod graphql;
 mod pulls;
 mod rest;
+mod routing;
+mod schemas;
 
 use anyhow::Result;
 use aws_lc_rs::hmac;
@@ -13,9 +15,10 @@ use reqwest::RequestBuilder;
 use serde_json::json;
 
 pub use self::auth::{App, Apps};
+pub use self::schemas::schema_violations;
 use super::Call;
 use super::state::{Event, NAME, OWNER, State};
-use super::traffic::message;
+use super::traffic::{message, moved};
 
 fn not_found() -> Response {
     message(StatusCode::NOT_FOUND, "Not Found")
@@ -32,7 +35,7 @@ pub fn answer(state: &mut State, call: &Call) -> Result<Response> {
     }
     match (call.method.as_str(), path.as_slice()) {
         ("POST", ["api", "v3", "app", "installations", id, "access_tokens"]) => {
-            return Ok(state.apps.mint(id, call));
+            return Ok(state.apps.mint(id, call, &state.name));
         }
         ("GET", ["codeload", commit]) if call.query("token") == rest::DOWNLOAD_TOKEN => {
             return Ok(state.git.archive(commit)?.into_response());
@@ -44,7 +47,13 @@ pub fn answer(state: &mut State, call: &Call) -> Result<Response> {
     };
     match (call.method.as_str(), path.as_slice()) {
         ("POST", ["api", "graphql"]) => graphql::answer(state, &caller, &call.json()),
+        (_, ["api", "v3", "repos", OWNER, name, rest @ ..]) if *name == state.name => {
+            rest::answer(state, &caller, call, rest)
+        }
         (_, ["api", "v3", "repos", OWNER, NAME, rest @ ..]) => {
+            Ok(moved(call, "/api/v3/repositories/1", rest.len()))
+        }
+        (_, ["api", "v3", "repositories", "1", rest @ ..]) => {
             rest::answer(state, &caller, call, rest)
         }
         _ => Ok(not_found()),

@@ -7,9 +7,9 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::auth::Caller;
-use super::not_found;
 use super::rest::{created, invalid, issue, tagged};
-use crate::git_host::state::{OWNER, Readiness, State};
+use super::{not_found, routing};
+use crate::git_host::state::{Feature, OWNER, Pull, Readiness, State};
 use crate::git_host::traffic::message;
 use crate::git_host::{Call, Merge, Review};
 use crate::{sha256, text};
@@ -26,14 +26,21 @@ pub fn summary(state: &State, number: u64) -> Result<Value> {
         json!({"ref": pull.base, "sha": state.git.head(&pull.base), "repo": {"id": 1}});
     summary["merged_at"] = merged.map_or(Value::Null, |_| summary["closed_at"].clone());
     summary["merge_commit_sha"] = merged
-        .filter(|_| !state.hides_merge_commits)
+        .filter(|_| !state.has(Feature::LateMergeCommits))
         .map_or(trial_merge, |merged| &merged.commit)
         .into();
     summary["auto_merge"] = pull
         .auto_merge
         .as_ref()
+        .filter(|_| !pull.is_queued)
         .map(|(by, _)| json!({"enabled_by": {"login": by}}))
         .into();
+    summary["draft"] = pull.is_draft.into();
+    summary["requested_reviewers"] = pull
+        .reviewers
+        .iter()
+        .map(|name| json!({"login": name}))
+        .collect();
     Ok(summary)
 }
 
@@ -49,6 +56,8 @@ fn detail(state: &State, number: u64) -> Result<Value> {
         None => "unknown",
         Some(Readiness::Conflict) => "dirty",
         Some(Readiness::NeedsApproval | Readiness::NeedsChecks) => "blocked",
+        Some(Readiness::Draft) => "draft",
+        Some(Readiness::Behind) => "behind",
         Some(Readiness::Unstable) => "unstable",
         Some(Readiness::Clean) => "clean",
     }
@@ -92,15 +101,36 @@ pub fn answer(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
             Json(detail(state, number)?).into_response()
         }
         ("GET", Some(number), [_, "reviews"]) => {
-            let reviews = state.pull(number)?.reviews.iter().map(|verdict| {
-                let word = if matches!(verdict.review, Review::Approve) { "APPROVED" } else { "CHANGES_REQUESTED" };
-                json!({"user": {"login": verdict.reviewer}, "state": word, "commit_id": verdict.commit})
-            });
-            call.page(&state.origin, &reviews.collect::<Vec<_>>())
+            call.page(&state.origin, &reviews(state.pull(number)?))
+        }
+        ("GET", Some(number), [_, "reviews", id, "comments"]) => {
+            let review = state.pull(number)?.reviews.get(id.parse::<usize>()?);
+            let comments = review.into_iter().flat_map(|review| &review.comments);
+            let listed: Vec<_> = comments.map(|text| json!({"body": text})).collect();
+            call.page(&state.origin, &listed)
+        }
+        ("POST", Some(number), [_, "requested_reviewers"]) => {
+            routing::request_reviews(state, caller, number, &body)?
         }
         ("PUT", Some(number), [_, "merge"]) => merge(state, caller, number, &body)?,
         _ => not_found(),
     })
+}
+
+fn reviews(pull: &Pull) -> Vec<Value> {
+    let listed = pull.reviews.iter().enumerate().map(|(id, verdict)| {
+        json!({
+            "id": id,
+            "user": {"login": verdict.reviewer},
+            "state": match verdict.review {
+                Review::Approve => "APPROVED",
+                Review::RequestChanges => "CHANGES_REQUESTED",
+            },
+            "body": verdict.summary,
+            "commit_id": verdict.commit,
+        })
+    });
+    listed.collect()
 }
 
 fn open(state: &mut State, caller: &Caller, body: &Value) -> Result<Response> {
@@ -116,19 +146,33 @@ fn open(state: &mut State, caller: &Caller, body: &Value) -> Result<Response> {
         invalid(&format!("No commits between {base} and {branch}"))
     } else if text(body, "/body").chars().count() > 65_536 {
         invalid("body is too long (maximum is 65536 characters)")
+    } else if body["draft"] == true && state.has(Feature::FreePlan) {
+        invalid("Draft pull requests are not supported in this repository.")
     } else {
         let number = state.open_issue(&caller.login, text(body, "/title"), text(body, "/body"));
         state.attach_pull(number, branch, base, head)?;
+        state.pull_mut(number)?.is_draft = body["draft"] == true;
         created(detail(state, number)?)
     })
 }
 
-pub fn is_allowed_method(state: &State, name: &str) -> bool {
-    name.eq_ignore_ascii_case(match state.merge_method {
+pub fn method_name(method: Merge) -> &'static str {
+    match method {
         Merge::Commit => "merge",
         Merge::Squash => "squash",
         Merge::Rebase => "rebase",
-    })
+    }
+}
+
+/// The method of this name, if it is allowed.
+pub fn allowed_method(state: &State, name: &str) -> Option<Merge> {
+    let allowed = state
+        .ruleset_methods
+        .clone()
+        .unwrap_or_else(|| vec![state.merge_method]);
+    allowed
+        .into_iter()
+        .find(|method| name.eq_ignore_ascii_case(method_name(*method)))
 }
 
 fn merge(state: &mut State, caller: &Caller, number: u64, body: &Value) -> Result<Response> {
@@ -140,18 +184,19 @@ fn merge(state: &mut State, caller: &Caller, number: u64, body: &Value) -> Resul
             "Head branch was modified. Review and try the merge again.",
         ));
     }
+    let Some(method) = allowed_method(state, text(body, "/merge_method")) else {
+        return refuse("That merge method is not allowed on this repository.");
+    };
     match state.readiness(pull)? {
         _ if state.thread(number)?.closed_at.is_some() => refuse("Pull Request is not mergeable"),
-        _ if !is_allowed_method(state, text(body, "/merge_method")) => {
-            refuse("That merge method is not allowed on this repository.")
-        }
+        Readiness::Draft => refuse("Pull Request is still a draft"),
         Readiness::Conflict => refuse("Pull Request is not mergeable"),
         Readiness::NeedsApproval => {
             refuse("At least 1 approving review is required by reviewers with write access.")
         }
-        Readiness::NeedsChecks => refuse("Required status check is expected."),
+        Readiness::NeedsChecks | Readiness::Behind => refuse("Required status check is expected."),
         Readiness::Unstable | Readiness::Clean => {
-            let sha = state.merge(number, &caller.login, state.merge_method)?;
+            let sha = state.merge(number, &caller.login, method)?;
             Ok(Json(json!({"sha": sha, "merged": true})).into_response())
         }
     }

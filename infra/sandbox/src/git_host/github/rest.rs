@@ -7,8 +7,8 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::auth::Caller;
-use super::{not_found, pulls};
-use crate::git_host::state::{State, Thread};
+use super::{not_found, pulls, routing};
+use crate::git_host::state::{Feature, OWNER, READ_TOKEN, State, TOKEN, Thread};
 use crate::git_host::traffic::message;
 use crate::git_host::{Call, Merge, REVIEWER};
 use crate::{sha256, text};
@@ -42,9 +42,9 @@ pub fn answer(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
             .is_ok_and(|number| state.pull(number).is_ok())
     };
     let permission = match path {
-        [] | ["collaborators", ..] => None,
+        [] | ["collaborators" | "rules", ..] => None,
         ["pulls", _, "merge"] => Some("contents"),
-        ["pulls", ..] => Some("pull_requests"),
+        ["pulls" | "labels", ..] => Some("pull_requests"),
         ["issues", number, ..] if is_pull(number) => Some("pull_requests"),
         ["issues", ..] => Some("issues"),
         _ => Some("contents"),
@@ -56,7 +56,16 @@ pub fn answer(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
         ));
     }
     match path {
-        [] => Ok(tagged(call, &repository(state, caller))),
+        [] => {
+            // The main token is a classic one. Fine-grained tokens have no scopes.
+            let scopes = (call.bearer() == TOKEN).then_some([("x-oauth-scopes", "read:org, repo")]);
+            Ok((scopes, tagged(call, &repository(state, caller, call))).into_response())
+        }
+        ["rules", "branches", ..] => Ok(rules(state, call)),
+        ["labels", name] => Ok(routing::label(state, call, name)),
+        ["issues", number, "labels"] if is_pull(number) => {
+            routing::add_labels(state, number.parse()?, &call.json())
+        }
         ["collaborators", name, "permission"] => Ok(tagged(
             call,
             &json!({"permission": if *name == REVIEWER { "write" } else { "read" }}),
@@ -67,18 +76,41 @@ pub fn answer(state: &mut State, caller: &Caller, call: &Call, path: &[&str]) ->
     }
 }
 
-fn repository(state: &State, caller: &Caller) -> Value {
+fn repository(state: &State, caller: &Caller, call: &Call) -> Value {
+    // The role is the account's, whatever its token may do.
+    let can_push = call.bearer() == READ_TOKEN || caller.may("contents", true);
+    let allows = |method| state.ruleset_methods.is_some() || state.merge_method == method;
     json!({
         "id": 1,
         "node_id": REPOSITORY_NODE,
+        "full_name": format!("{OWNER}/{}", state.name),
+        "private": true,
         "default_branch": "main",
         "archived": false,
         "has_issues": true,
-        "permissions": {"push": !caller.login.ends_with("[bot]") && caller.may("contents", true)},
-        "allow_merge_commit": matches!(state.merge_method, Merge::Commit),
-        "allow_squash_merge": matches!(state.merge_method, Merge::Squash),
-        "allow_rebase_merge": matches!(state.merge_method, Merge::Rebase),
+        "permissions": {"push": can_push && !caller.login.ends_with("[bot]")},
+        "allow_merge_commit": allows(Merge::Commit),
+        "allow_squash_merge": allows(Merge::Squash),
+        "allow_rebase_merge": allows(Merge::Rebase),
     })
+}
+
+fn rules(state: &State, call: &Call) -> Response {
+    if state.has(Feature::OldServer) {
+        return not_found();
+    }
+    if state.has(Feature::FreePlan) {
+        let text = "Upgrade to GitHub Pro or make this repository public to enable this feature.";
+        return message(StatusCode::FORBIDDEN, text);
+    }
+    let rules = state.ruleset_methods.iter().flat_map(|methods| {
+        let names: Vec<_> = methods.iter().copied().map(pulls::method_name).collect();
+        [
+            json!({"type": "deletion"}),
+            json!({"type": "pull_request", "parameters": {"allowed_merge_methods": names}}),
+        ]
+    });
+    call.page(&state.origin, &rules.collect::<Vec<_>>())
 }
 
 fn code(state: &mut State, call: &Call, path: &[&str]) -> Result<Response> {

@@ -6,13 +6,13 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::{created, issue, not_found, number_of, run_quick_actions};
-use crate::git_host::state::{Readiness, State};
+use super::{created, issue, merging, not_found, number_of, routing, run_quick_actions};
+use crate::git_host::state::{Feature, Readiness, State};
 use crate::git_host::traffic::message;
 use crate::git_host::{BOT, Call, Merge, Review};
 use crate::text;
 
-fn detail(state: &State, number: u64) -> Result<Value> {
+pub fn detail(state: &State, number: u64) -> Result<Value> {
     let (thread, pull) = (state.thread(number)?, state.pull(number)?);
     let readiness = state.assessment(thread, pull)?;
     let mut detail = issue(state, thread);
@@ -22,11 +22,20 @@ fn detail(state: &State, number: u64) -> Result<Value> {
     detail["source_project_id"] = if pull.is_from_fork { 2 } else { 1 }.into();
     detail["target_project_id"] = 1.into();
     detail["merge_when_pipeline_succeeds"] = pull.auto_merge.is_some().into();
+    detail["draft"] = pull.is_draft.into();
+    detail["reviewers"] = pull
+        .reviewers
+        .iter()
+        .map(|name| routing::account(state, name))
+        .collect();
+    detail["squash_on_merge"] = state.has(Feature::RequiredSquash).into();
     detail["has_conflicts"] = (readiness == Some(Readiness::Conflict)).into();
     detail["detailed_merge_status"] = match readiness {
         None if thread.closed_at.is_some() => "not_open",
         None => "checking",
         Some(Readiness::Conflict) => "conflict",
+        Some(Readiness::Draft) => "draft_status",
+        Some(Readiness::Behind) => "need_rebase",
         Some(Readiness::NeedsApproval) => "not_approved",
         Some(Readiness::NeedsChecks) => "ci_still_running",
         Some(Readiness::Unstable | Readiness::Clean) => "mergeable",
@@ -41,18 +50,15 @@ fn detail(state: &State, number: u64) -> Result<Value> {
         detail["state"] = "merged".into();
         detail["merged_at"] = detail["closed_at"].take();
         detail["merge_user"] = json!({"username": merged.by});
-        // In a fast-forward project the stand-in always squashes, which leaves no merge commit.
-        let is_fast_forward = matches!(
-            (state.merge_method, merged.method),
-            (Merge::Rebase, Merge::Rebase | Merge::Squash)
-        );
-        detail["squash_on_merge"] = is_fast_forward.into();
-        if !state.hides_merge_commits {
-            detail[if is_fast_forward {
-                "squash_commit_sha"
-            } else {
-                "merge_commit_sha"
-            }] = merged.commit.as_str().into();
+        // A fast-forward leaves no merge commit, and only a squashed one names what it landed.
+        let field = match (state.merge_method, merged.method) {
+            (Merge::Rebase, Merge::Rebase) if state.has(Feature::RebaseOnMerge) => None,
+            (Merge::Rebase, Merge::Rebase | Merge::Squash) => Some("squash_commit_sha"),
+            _ => Some("merge_commit_sha"),
+        };
+        detail["squash_on_merge"] = (field == Some("squash_commit_sha")).into();
+        if let Some(field) = field.filter(|_| !state.has(Feature::LateMergeCommits)) {
+            detail[field] = merged.commit.as_str().into();
         }
     }
     Ok(detail)
@@ -82,8 +88,11 @@ pub fn answer(state: &mut State, call: &Call, path: &[&str]) -> Result<Response>
             state.pull_mut(number)?.is_assessed = true;
             Json(detail).into_response()
         }
-        ("PUT", Some(number), [_]) if body["state_event"] == "close" => {
-            state.close(number)?;
+        ("PUT", Some(number), [_]) => {
+            routing::update(state, number, &body)?;
+            if body["state_event"] == "close" {
+                state.close(number)?;
+            }
             Json(detail(state, number)?).into_response()
         }
         ("GET", Some(number), [_, "approvals"]) => {
@@ -114,13 +123,12 @@ pub fn answer(state: &mut State, call: &Call, path: &[&str]) -> Result<Response>
                     .collect::<Vec<_>>(),
             )
         }
-        ("PUT", Some(number), [_, "merge"]) => merge(state, number, &body)?,
+        ("PUT", Some(number), [_, "merge"]) => merging::merge(state, number, &body)?,
         ("POST", Some(number), [_, "cancel_merge_when_pipeline_succeeds"]) => {
-            created(match state.pull_mut(number)?.auto_merge.take() {
-                Some(_) => json!({"status": "success"}),
-                None => {
-                    json!({"status": "error", "message": "Can't cancel the automatic merge", "http_status": 406})
-                }
+            created(if state.pull_mut(number)?.cancel_auto_merge() {
+                json!({"status": "success"})
+            } else {
+                json!({"status": "error", "message": "Can't cancel the automatic merge", "http_status": 406})
             })
         }
         _ => not_found("Merge Request"),
@@ -140,36 +148,16 @@ fn open(state: &mut State, body: &Value) -> Result<Response> {
             "source_branch does not exist",
         ));
     };
-    let number = state.open_issue(BOT, text(body, "/title"), description);
-    state.attach_pull(number, branch, text(body, "/target_branch"), head)?;
-    run_quick_actions(state, number, description)?;
-    Ok(created(detail(state, number)?))
-}
-
-fn merge(state: &mut State, number: u64, body: &Value) -> Result<Response> {
-    let pull = state.pull(number)?;
-    if body["sha"].as_str().is_some_and(|sha| sha != pull.head()) {
+    let title = text(body, "/title");
+    if title.chars().count() > 255 {
         return Ok(message(
-            StatusCode::CONFLICT,
-            "SHA does not match HEAD of source branch",
+            StatusCode::BAD_REQUEST,
+            "title is too long (maximum is 255 characters)",
         ));
     }
-    let is_open = state.thread(number)?.closed_at.is_none();
-    match state.readiness(pull)? {
-        Readiness::Clean | Readiness::Unstable if is_open => {
-            state.merge(number, BOT, state.merge_method)?;
-        }
-        Readiness::NeedsApproval | Readiness::NeedsChecks
-            if is_open && body["auto_merge"] == true =>
-        {
-            state.pull_mut(number)?.auto_merge = Some((BOT.into(), state.merge_method));
-        }
-        _ => {
-            return Ok(message(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "405 Method Not Allowed",
-            ));
-        }
-    }
-    Ok(Json(detail(state, number)?).into_response())
+    let number = state.open_issue(BOT, title, description);
+    state.attach_pull(number, branch, text(body, "/target_branch"), head)?;
+    state.pull_mut(number)?.is_draft = title.starts_with("Draft:");
+    run_quick_actions(state, number, description)?;
+    Ok(created(detail(state, number)?))
 }

@@ -1,18 +1,22 @@
 //! A stand-in for GitLab's API.
 
 mod merge_requests;
+mod merging;
 mod repository;
+mod routing;
 
 use anyhow::Result;
+use aws_lc_rs::hmac;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::state::{Event, ISSUES_TOKEN, NAME, OWNER, State, TOKEN, Thread};
-use super::traffic::message;
-use super::{BOT, Call, Merge};
+use super::state::{Event, Feature, ISSUES_TOKEN, NAME, OWNER, READ_TOKEN, State, TOKEN, Thread};
+use super::traffic::{message, moved};
+use super::{BOT, Call, Merge, Review};
 use crate::text;
 
 fn not_found(what: &str) -> Response {
@@ -26,38 +30,65 @@ fn created(body: Value) -> Response {
 pub fn answer(state: &mut State, call: &Call) -> Result<Response> {
     let segments = call.segments();
     let path: Vec<&str> = segments.iter().map(String::as_str).collect();
-    // The token for issues has the Guest role, and the other the Maintainer role.
-    let role = match [call.header("private-token"), call.bearer()]
+    // The token for issues has the Guest role, and the others the Maintainer role.
+    let (role, scope) = match [call.header("private-token"), call.bearer()]
         .concat()
         .as_str()
     {
-        TOKEN => 40,
-        ISSUES_TOKEN => 10,
+        TOKEN => (40, "api"),
+        READ_TOKEN => (40, "read_api"),
+        ISSUES_TOKEN => (10, "api"),
         _ => return Ok(message(StatusCode::UNAUTHORIZED, "401 Unauthorized")),
     };
-    let project_path = format!("{OWNER}/{NAME}");
-    let rest = match path.as_slice() {
-        ["api", "v4", "user"] => return Ok(Json(json!({"username": BOT})).into_response()),
-        ["api", "v4", "projects", project, rest @ ..] if *project == project_path => rest,
+    if call.is_write() && scope != "api" {
+        return Ok(message(StatusCode::FORBIDDEN, "insufficient_scope"));
+    }
+    let is_named = |project: &str, name: &str| project == format!("{OWNER}/{name}");
+    let rest = match path.strip_prefix(&["api", "v4"]).unwrap_or_default() {
+        ["user"] => return Ok(Json(json!({"username": BOT})).into_response()),
+        ["personal_access_tokens", "self"] => {
+            return Ok(Json(json!({"scopes": [scope]})).into_response());
+        }
+        ["users"] => return Ok(routing::users(state, call)),
+        ["groups", group, "members"] => return Ok(routing::members(state, call, group)),
+        ["projects", project, rest @ ..] if *project == "1" || is_named(project, &state.name) => {
+            rest
+        }
+        ["projects", project, rest @ ..] if is_named(project, NAME) => {
+            return Ok(moved(call, "/api/v4/projects/1", rest.len()));
+        }
         _ => return Ok(not_found("Project")),
     };
     match rest {
-        [] => Ok(Json(json!({
-            "id": 1,
-            "path_with_namespace": project_path,
-            "default_branch": "main",
-            "archived": false,
-            "merge_method": if matches!(state.merge_method, Merge::Rebase) { "ff" } else { "merge" },
-            "permissions": {"project_access": {"access_level": role}, "group_access": null},
-        }))
-        .into_response()),
-        ["repository" | "merge_requests", ..] if role < 20 => Ok(message(StatusCode::FORBIDDEN, "403 Forbidden")),
-        [kind @ ("issues" | "merge_requests"), number, "notes"] => notes(state, call, number, *kind == "issues"),
+        [] => Ok(Json(project(state, role)).into_response()),
+        ["repository" | "merge_requests", ..] if role < 20 => {
+            Ok(message(StatusCode::FORBIDDEN, "403 Forbidden"))
+        }
+        [kind @ ("issues" | "merge_requests"), number, "notes"] => {
+            notes(state, call, number, *kind == "issues")
+        }
         ["issues", rest @ ..] => issues(state, call, rest),
+        ["labels"] => Ok(routing::labels(state, call)),
         ["merge_requests", rest @ ..] => merge_requests::answer(state, call, rest),
+        ["merge_trains", "merge_requests", number] if call.is_write() => {
+            merging::add_to_train(state, number.parse()?, &call.json())
+        }
         ["repository", rest @ ..] => repository::answer(state, call, rest),
         _ => Ok(not_found("Route")),
     }
+}
+
+fn project(state: &State, role: u8) -> Value {
+    json!({
+        "id": 1,
+        "path_with_namespace": format!("{OWNER}/{}", state.name),
+        "default_branch": "main",
+        "archived": false,
+        "merge_method": if state.merge_method == Merge::Rebase { "ff" } else { "merge" },
+        "squash_option": if state.has(Feature::RequiredSquash) { "always" } else { "default_off" },
+        "merge_trains_enabled": state.has(Feature::Queue),
+        "permissions": {"project_access": {"access_level": role}, "group_access": null},
+    })
 }
 
 /// Carries out `/close`, the one quick action known here, if a line of `text` is that.
@@ -136,10 +167,32 @@ fn notes(state: &mut State, call: &Call, number: &str, is_issue: bool) -> Result
         run_quick_actions(state, number, text(&note, "/body"))?;
         return Ok(created(note));
     }
-    let newest_first = state.thread(number)?.comments.iter().rev();
-    let listed: Vec<_> = newest_first
-        .map(|(author, body)| json!({"author": {"username": author}, "body": body}))
+    let thread = state.thread(number)?;
+    let note = |author: &str, body: &str, kind: Option<&str>, is_system: bool| json!({"author": routing::account(state, author), "body": body, "type": kind, "system": is_system});
+    let comments = thread.comments.iter();
+    let mut listed: Vec<_> = comments
+        .map(|(author, body)| note(author, body, None, false))
         .collect();
+    // A review is its comments, its summary, and a note of GitLab's own.
+    for verdict in thread.pull.iter().flat_map(|pull| &pull.reviews) {
+        let by = &verdict.reviewer;
+        listed.extend(
+            verdict
+                .comments
+                .iter()
+                .map(|text| note(by, text, Some("DiffNote"), false)),
+        );
+        listed
+            .extend((!verdict.summary.is_empty()).then(|| note(by, &verdict.summary, None, false)));
+        let event = match verdict.review {
+            Review::Approve => "approved this merge request",
+            Review::RequestChanges => "requested changes",
+        };
+        listed.push(note(by, event, None, true));
+    }
+    if call.query("sort") != "asc" {
+        listed.reverse();
+    }
     Ok(call.page(&state.origin, &listed))
 }
 
@@ -163,8 +216,18 @@ pub fn webhook(
         }
     };
     payload["project"] = json!({"web_url": state.web_url()});
+    let request = request.header("x-gitlab-event", name).json(&payload);
+    let Some(key) = secret.strip_prefix("whsec_") else {
+        return Ok(request.header("x-gitlab-token", secret));
+    };
+    let key = hmac::Key::new(hmac::HMAC_SHA256, &BASE64_STANDARD.decode(key)?);
+    let (id, now) = (uuid::Uuid::new_v4(), jiff::Timestamp::now().as_second());
+    let signature = hmac::sign(&key, format!("{id}.{now}.{payload}").as_bytes());
     Ok(request
-        .header("x-gitlab-event", name)
-        .header("x-gitlab-token", secret)
-        .json(&payload))
+        .header("webhook-id", id.to_string())
+        .header("webhook-timestamp", now)
+        .header(
+            "webhook-signature",
+            format!("v1,{}", BASE64_STANDARD.encode(signature)),
+        ))
 }

@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::merge_requests::detail;
 use super::{created, not_found};
 use crate::git_host::Call;
 use crate::git_host::state::State;
@@ -14,7 +15,11 @@ use crate::git_host::traffic::message;
 use crate::{items, text};
 
 fn commit(state: &State, id: &str) -> Result<Value> {
-    Ok(json!({"id": id, "parent_ids": state.git.parents(id)?}))
+    let shown = state.git.show(id, "%aI%n%P%n%s")?;
+    let mut lines = shown.lines();
+    let (date, parents, title) = (lines.next(), lines.next().unwrap_or_default(), lines.next());
+    let parents: Vec<_> = parents.split_whitespace().collect();
+    Ok(json!({"id": id, "parent_ids": parents, "title": title, "authored_date": date}))
 }
 
 pub fn answer(state: &mut State, call: &Call, path: &[&str]) -> Result<Response> {
@@ -43,8 +48,26 @@ pub fn answer(state: &mut State, call: &Call, path: &[&str]) -> Result<Response>
         ("GET", ["files", file, "raw"]) => git
             .read(&call.query("ref"), file)
             .map_or_else(|| not_found("File"), IntoResponse::into_response),
+        ("GET", ["commits"]) => {
+            let history = git.history(&call.query("ref_name"))?;
+            let listed: Result<Vec<_>> = history.iter().map(|id| commit(state, id)).collect();
+            call.page(&state.origin, &listed?)
+        }
         ("GET", ["commits", name, rest @ ..]) => match (git.resolve(name), rest) {
             (Some(id), []) => Json(commit(state, &id)?).into_response(),
+            (Some(id), ["merge_requests"]) => {
+                let related = state.pulls().filter(|(_, pull)| {
+                    pull.head() == id
+                        || pull
+                            .merged
+                            .as_ref()
+                            .is_some_and(|merged| merged.commit == id)
+                });
+                let listed: Result<Vec<_>> = related
+                    .map(|(thread, _)| detail(state, thread.number))
+                    .collect();
+                call.page(&state.origin, &listed?)
+            }
             (Some(id), ["diff"]) => {
                 let paths = git.changed_paths(&id)?.into_iter();
                 call.page(
