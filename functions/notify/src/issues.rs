@@ -31,6 +31,7 @@ impl Issues {
             ca_bundle: ca_bundle.map(str::to_owned),
             credential: Credential::Token(cluster.secret(&channel.token_secret_ref).await?),
             access: Access::Issues,
+            branch_prefix: String::new(),
         })?;
         Ok(Self {
             forge,
@@ -39,7 +40,8 @@ impl Issues {
     }
 
     pub async fn check(&self) -> Result<(), Error> {
-        Ok(self.forge.check_access().await?)
+        self.forge.check_access(None).await?;
+        Ok(())
     }
 
     async fn unless_paused(&self) -> stanch_forge::Result<()> {

@@ -119,10 +119,11 @@ async fn check_repository(context: &Context, repository: &GitRepository) -> Resu
     if let Some(secret) = &repository.webhook_secret_ref {
         context.cluster.secret(secret).await?;
     }
-    Ok(connect(&context.cluster, repository, Access::Write)
+    connect(&context.cluster, repository, Access::Write)
         .await?
-        .check_access()
-        .await?)
+        .check_access(Some(&repository.target_branch))
+        .await?;
+    Ok(())
 }
 
 pub async fn check_policy(context: &Context, name: &str) -> anyhow::Result<()> {

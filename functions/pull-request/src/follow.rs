@@ -22,12 +22,17 @@ const POLL_WITH_WEBHOOK: SignedDuration = SignedDuration::from_mins(1);
 const LASTING_CONFLICT: SignedDuration = SignedDuration::from_mins(1);
 
 fn approval(review: &Review) -> Why {
-    if !review.changes_requested_by.is_empty() {
+    if !review.changes_requested.is_empty() {
         Why::new(
             Reason::ChangesRequested,
             format!(
                 "{} asked for changes.",
-                review.changes_requested_by.join(", ")
+                review
+                    .changes_requested
+                    .iter()
+                    .map(|request| request.by.as_str())
+                    .collect::<Vec<_>>()
+                    .join(", ")
             ),
         )
     } else if review.is_approved() {
@@ -137,7 +142,7 @@ impl Session<'_> {
         let review = self.forge.review(pull).await?;
         if !self.may_auto_merge() {
             self.await_review(&review).await?;
-        } else if review.changes_requested_by.is_empty() {
+        } else if review.changes_requested.is_empty() {
             self.auto_merge(pull, is_proven).await?;
         } else {
             self.stop_auto_merge(pull).await?;

@@ -96,6 +96,7 @@ impl Session<'_> {
             base_branch: self.source.target_branch.clone(),
             title: description::title(self.request),
             body: description::body(self.request, incident.as_ref()),
+            is_draft: false,
         };
         let pull = match self.forge.open_pull_request(&new, &self.guard).await {
             Ok(pull) => pull,

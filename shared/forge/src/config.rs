@@ -4,14 +4,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use secrecy::{ExposeSecret, SecretString};
-use url::Url;
 
-use crate::error::failure;
-use crate::gitea::Gitea;
-use crate::github::{GitHub, Installation};
-use crate::gitlab::GitLab;
-use crate::http::{Api, Auth};
-use crate::{Forge, Result};
+use crate::host::{Address, Location, Scope};
+use crate::{Forge, Provider, Result};
 
 /// Room for every repository that the settings can list, at each kind of access.
 const MAX_CONNECTIONS: usize = 64;
@@ -27,13 +22,8 @@ pub struct Config {
     pub ca_bundle: Option<String>,
     pub credential: Credential,
     pub access: Access,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
-    GitHub,
-    GitLab,
-    Gitea,
+    /// No branch outside it is ever written or deleted. If it is empty, no branch at all is.
+    pub branch_prefix: String,
 }
 
 /// What the caller needs. A GitHub App's tokens are narrowed to it.
@@ -62,12 +52,25 @@ pub struct GitHubApp {
 }
 
 /// Where an App's private key is kept.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Signer {
     /// A key's id, alias or ARN.
     AwsKms { key_id: String },
     /// `https://VAULT.vault.azure.net/keys/NAME`, with or without a version.
     AzureKeyVault { key_id: String },
+    /// The key itself, in PEM: PKCS#1, as GitHub gives it, or PKCS#8.
+    PrivateKey(SecretString),
+}
+
+impl PartialEq for Signer {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::AwsKms { key_id: a }, Self::AwsKms { key_id: b })
+            | (Self::AzureKeyVault { key_id: a }, Self::AzureKeyVault { key_id: b }) => a == b,
+            (Self::PrivateKey(a), Self::PrivateKey(b)) => a.expose_secret() == b.expose_secret(),
+            _ => false,
+        }
+    }
 }
 
 /// The identity that reaches the signer. The default is the process's own, from its environment.
@@ -103,6 +106,7 @@ impl PartialEq for Config {
         };
         same_credential
             && (self.provider, self.access) == (other.provider, other.access)
+            && self.branch_prefix == other.branch_prefix
             && (&self.repository_url, &self.api_url, &self.ca_bundle)
                 == (&other.repository_url, &other.api_url, &other.ca_bundle)
     }
@@ -124,93 +128,17 @@ pub fn connect(config: &Config) -> Result<Arc<dyn Forge>> {
 }
 
 fn build(config: &Config) -> Result<Arc<dyn Forge>> {
-    let (root, path) = locate(config)?;
-    let auth = match &config.credential {
-        Credential::Token(token) => Auth::token(token)?,
-        Credential::GitHubApp(app) if config.provider == Provider::GitHub => Auth::App(Box::new(
-            Installation::new(app.clone(), &root, &path, config.access),
-        )),
-        Credential::GitHubApp(_) => {
-            return Err(failure!(
-                Invalid,
-                "a GitHub App cannot sign in to {:?}; give a token",
-                config.provider
-            ));
-        }
+    let Location { api_root, path } = locate(config)?;
+    let scope = Scope {
+        path,
+        access: config.access,
+        branch_prefix: config.branch_prefix.clone(),
     };
-    let api = Api::new(config, root, &path, auth);
-    Ok(match config.provider {
-        Provider::GitHub => Arc::new(GitHub {
-            api,
-            path,
-            access: config.access,
-        }),
-        Provider::GitLab => Arc::new(GitLab {
-            api,
-            access: config.access,
-        }),
-        Provider::Gitea => Arc::new(Gitea {
-            api,
-            path,
-            access: config.access,
-        }),
-    })
+    (config.provider.host().connect)(config, api_root, scope)
 }
 
-/// The API's root, and the repository's path on the host.
-fn locate(config: &Config) -> Result<(String, String)> {
-    let url = plain_https(&config.repository_url, "repository")?;
-    let origin = url.origin().ascii_serialization();
-    let whole_path = url.path().trim_matches('/');
-    let whole_path = whole_path.strip_suffix(".git").unwrap_or(whole_path);
-    let segments: Vec<&str> = whole_path.split('/').collect();
-    if segments.len() < 2 || config.provider == Provider::GitHub && segments.len() > 2 {
-        return Err(failure!(
-            Invalid,
-            "the repository URL {url} must have the form https://HOST/OWNER/NAME"
-        ));
-    }
-    let (prefix, owner_and_name) = segments.split_at(segments.len() - 2);
-    let host = url.host_str().unwrap_or_default();
-    let root = match (&config.api_url, config.provider) {
-        (Some(api_url), _) => plain_https(api_url, "API")?
-            .as_str()
-            .trim_end_matches('/')
-            .to_owned(),
-        (None, Provider::GitHub) if host == "github.com" || host.ends_with(".ghe.com") => {
-            format!("https://api.{host}")
-        }
-        (None, Provider::GitHub) => format!("{origin}/api/v3"),
-        (None, Provider::GitLab) => format!("{origin}/api/v4"),
-        (None, Provider::Gitea) => [&[origin.as_str()], prefix, &["api/v1"]].concat().join("/"),
-    };
-    if config.provider != Provider::GitLab {
-        return Ok((root, owner_and_name.join("/")));
-    }
-    // Groups nest, so only the API URL can tell that GitLab is served under a path.
-    let site = root
-        .strip_prefix(&format!("{origin}/"))
-        .and_then(|rest| rest.strip_suffix("api/v4"));
-    let path = whole_path
-        .strip_prefix(site.unwrap_or_default())
-        .unwrap_or(whole_path)
-        .to_owned();
-    Ok((root, path))
-}
-
-fn plain_https(text: &str, what: &str) -> Result<Url> {
-    let is_plain = |url: &Url| {
-        url.scheme() == "https"
-            && url.username().is_empty()
-            && url.password().or(url.query()).or(url.fragment()).is_none()
-    };
-    // The text is not repeated, as what is wrong with it may be a credential.
-    Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
-        failure!(
-            Invalid,
-            "the {what} URL must start with https:// and hold no credential, query or fragment"
-        )
-    })
+fn locate(config: &Config) -> Result<Location> {
+    (config.provider.host().locate)(&Address::of(config)?)
 }
 
 #[cfg(test)]
@@ -226,6 +154,7 @@ mod tests {
             ca_bundle: None,
             credential: Credential::Token("first".into()),
             access: Access::Write,
+            branch_prefix: "stanch/".into(),
         }
     }
 
@@ -277,7 +206,10 @@ mod tests {
         ] {
             assert_eq!(
                 locate(&config(provider, url, api_url)).unwrap(),
-                (root.into(), path.into())
+                Location {
+                    api_root: root.into(),
+                    path: path.into()
+                }
             );
         }
     }

@@ -53,6 +53,11 @@ impl Error {
         }
     }
 
+    /// Whether it says nothing of the call itself, which has to wait like any other.
+    pub(crate) fn is_delay(&self) -> bool {
+        self.is_transient() || *self == Self::Paused
+    }
+
     /// Whether the host understood a write and said no, as it does when the write was done before.
     pub(crate) fn is_rejection(&self) -> bool {
         matches!(self, Self::Conflict(_) | Self::Refused(_))

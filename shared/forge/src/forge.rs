@@ -2,21 +2,20 @@
 
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 use stanch_redact::Redacted;
 
 use crate::error::failure;
 use crate::http::encode;
-use crate::model::{IssuePost, Post, name_of};
+use crate::model::{DefaultBranch, Post, name_of};
+use crate::routing::{self, RoutingSteps};
+use crate::steps::{MAX_TITLE_BYTES, MarkedBody, MergeSteps, Steps, behind};
 use crate::{
-    Commit, Error, Issue, IssueKey, MergeOutcome, Mergeable, NewCommit, NewPullRequest,
-    PullRequest, PullRequestState, Result, Review, Thread,
+    Checked, Commit, Error, Issue, IssueKey, MergeOutcome, Mergeable, NewCommit, NewPullRequest,
+    PullRequest, PullRequestState, Result, Review, Routing, Thread,
 };
 
-/// No branch outside this prefix is ever written or deleted.
-pub const BRANCH_PREFIX: &str = "stanch/";
-
-/// The smallest limits among the hosts, less room for a marker.
-const MAX_TITLE_BYTES: usize = 250;
+/// The smallest limit among the hosts, less room for a marker.
 const MAX_BODY_BYTES: usize = 64_000;
 
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(1);
@@ -42,11 +41,28 @@ where
 
 /// One repository on a Git host.
 #[async_trait]
-pub trait Forge: Steps {
-    /// Whether the credential, and its signer, give the configured [`crate::Access`].
-    async fn check_access(&self) -> Result<()>;
+pub trait Forge: Steps + MergeSteps + RoutingSteps {
+    /// Whether the repository is still at its URL and has `target_branch`, and whether the
+    /// credential, and its signer, give the configured [`crate::Access`]. It writes nothing.
+    async fn check_access(&self, target_branch: Option<&str>) -> Result<Checked> {
+        let checked = self.check_credential().await?;
+        if let Some(branch) = target_branch
+            && self.branch_head(branch).await?.is_none()
+        {
+            return Err(failure!(
+                NotFound,
+                "the target branch {branch} does not exist in {}, whose default branch is {}",
+                self.scope().path,
+                self.default_branch().await?
+            ));
+        }
+        Ok(checked)
+    }
 
-    async fn default_branch(&self) -> Result<String>;
+    async fn default_branch(&self) -> Result<String> {
+        let found: DefaultBranch = self.api().get("").json().await?;
+        Ok(found.default_branch)
+    }
 
     async fn branch_head(&self, branch: &str) -> Result<Option<String>>;
 
@@ -83,7 +99,7 @@ pub trait Forge: Steps {
         commit: &NewCommit,
         guard: &dyn WriteGuard,
     ) -> Result<String> {
-        let branch = own_branch(&commit.branch)?;
+        let branch = self.scope().own_branch(&commit.branch)?;
         if commit.files.is_empty()
             || commit
                 .files
@@ -128,7 +144,7 @@ pub trait Forge: Steps {
         head: &str,
         guard: &dyn WriteGuard,
     ) -> Result<bool> {
-        match self.branch_head(own_branch(branch)?).await? {
+        match self.branch_head(self.scope().own_branch(branch)?).await? {
             Some(found) if found == head => {}
             other => return Ok(other.is_none()),
         }
@@ -181,12 +197,30 @@ pub trait Forge: Steps {
 
     async fn review(&self, pull: &PullRequest) -> Result<Review>;
 
+    /// Adds labels and asks for reviews, keeping what is there and creating no label. Returns a
+    /// phrase for each name that could not be set. Only a pause, a rate limit or a host that is
+    /// unavailable is an error.
+    async fn route(
+        &self,
+        pull: &PullRequest,
+        routing: &Routing,
+        guard: &dyn WriteGuard,
+    ) -> Result<Vec<String>> {
+        routing::route(self, pull, routing, guard).await
+    }
+
+    /// Whether the host will merge it unasked: by auto-merge, from a queue or from a train.
     async fn auto_merge_enabled(&self, pull: &PullRequest) -> Result<bool> {
-        Ok(pull.auto_merge == Some(true))
+        match pull.auto_merge {
+            _ if pull.state != PullRequestState::Open => Ok(false),
+            Some(is_on) => Ok(is_on),
+            None => self.look_up_auto_merge(pull).await,
+        }
     }
 
     /// Merges `pull`, which must just have been read, if its head is `head` and the repository's
-    /// rules allow it, or else has the host merge it once they do.
+    /// rules allow it, or else has the host merge it once they do. A draft, and a branch that has
+    /// to be brought up to date, give [`Error::Refused`].
     async fn merge_or_queue(
         &self,
         pull: &PullRequest,
@@ -210,8 +244,16 @@ pub trait Forge: Steps {
                 "{url} conflicts with {}",
                 pull.base_branch
             )),
+            _ if pull.is_draft => Err(failure!(Refused, "{url} is a draft")),
+            (_, Mergeable::Behind) => Err(behind(pull)),
             _ if pull.auto_merge == Some(true) => Ok(MergeOutcome::Queued),
-            (_, Mergeable::Unknown | Mergeable::Unchecked) => Ok(MergeOutcome::NotYet),
+            (_, Mergeable::Unknown | Mergeable::Unchecked) => {
+                Ok(if self.auto_merge_enabled(pull).await? {
+                    MergeOutcome::Queued
+                } else {
+                    MergeOutcome::NotYet
+                })
+            }
             (_, Mergeable::Blocked | Mergeable::Ready) => match self.merge(pull, guard).await {
                 Err(error) if error.is_rejection() => match self.pull_request(pull.number).await? {
                     now if now.state == PullRequestState::Merged && now.head_commit == head => {
@@ -224,7 +266,7 @@ pub trait Forge: Steps {
         }
     }
 
-    /// Succeeds also if auto-merge was not on.
+    /// Also takes it out of a merge queue or train. Succeeds also if auto-merge was not on.
     async fn disable_auto_merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<()> {
         match self.cancel_auto_merge(pull, guard).await {
             Err(error) if error.is_rejection() || matches!(error, Error::NotFound(_)) => {
@@ -310,48 +352,11 @@ pub trait Forge: Steps {
             .into())
     }
 
-    async fn close_issue(&self, number: u64, guard: &dyn WriteGuard) -> Result<()>;
+    async fn close_issue(&self, number: u64, guard: &dyn WriteGuard) -> Result<()> {
+        let (path, body) = (format!("/issues/{number}"), json!({"state": "closed"}));
+        self.api().patch(&path, body, guard).done().await
+    }
 }
-
-/// The single steps that differ by host, from which [`Forge`] builds its operations.
-#[doc(hidden)]
-#[async_trait]
-pub trait Steps: Send + Sync {
-    /// Makes the branch at the base, or with its commit, which is then returned, if the host can.
-    async fn start_branch(
-        &self,
-        commit: &NewCommit,
-        guard: &dyn WriteGuard,
-    ) -> Result<Option<String>>;
-    async fn commit_on_branch(&self, commit: &NewCommit, guard: &dyn WriteGuard) -> Result<String>;
-    async fn remove_branch(&self, branch: &str, head: &str, guard: &dyn WriteGuard) -> Result<()>;
-    async fn create_pull_request(
-        &self,
-        new: &NewPullRequest,
-        guard: &dyn WriteGuard,
-    ) -> Result<PullRequest>;
-    async fn merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<MergeOutcome>;
-    async fn cancel_auto_merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<()>;
-    async fn close(&self, number: u64, guard: &dyn WriteGuard) -> Result<()>;
-    async fn own_name(&self) -> Result<String>;
-    async fn comments(&self, thread: Thread<'_>) -> Result<Vec<Post>>;
-    async fn post_comment(
-        &self,
-        thread: Thread<'_>,
-        body: &MarkedBody,
-        guard: &dyn WriteGuard,
-    ) -> Result<()>;
-    async fn own_issues(&self, since: Timestamp) -> Result<Vec<IssuePost>>;
-    async fn create_issue(
-        &self,
-        title: &Redacted,
-        body: &MarkedBody,
-        guard: &dyn WriteGuard,
-    ) -> Result<IssuePost>;
-}
-
-/// Redacted text with a hidden marker at its end.
-pub struct MarkedBody(pub(crate) String);
 
 fn hidden(marker: &str) -> String {
     format!("<!-- stanch {} -->", encode(marker))
@@ -370,28 +375,4 @@ fn has_marker(post: &Post, marker: &str) -> bool {
     post.body
         .as_ref()
         .is_some_and(|body| body.trim_end().ends_with(&hidden(marker)))
-}
-
-fn own_branch(branch: &str) -> Result<&str> {
-    if branch.starts_with(BRANCH_PREFIX) {
-        Ok(branch)
-    } else {
-        Err(failure!(
-            Invalid,
-            "Stanch writes only to branches under {BRANCH_PREFIX}, not to {branch}"
-        ))
-    }
-}
-
-/// For hosts with no head guard: the commit they made must sit directly on the base.
-pub(crate) fn check_parent(commit: &NewCommit, parents: &[String]) -> Result<()> {
-    if parents == [commit.base_commit.as_str()] {
-        Ok(())
-    } else {
-        Err(failure!(
-            Conflict,
-            "someone pushed to {} while Stanch was committing",
-            commit.branch
-        ))
-    }
 }

@@ -2,6 +2,8 @@
 //!
 //! [`connect`] gives a [`Forge`] for one repository. Every operation is safe to repeat, none
 //! sleeps, and none reports a failed look-up as absence.
+//!
+//! All that is particular to a host is in its folder, and `host.rs` lists the folders.
 
 mod config;
 mod error;
@@ -9,20 +11,21 @@ mod forge;
 mod gitea;
 mod github;
 mod gitlab;
+mod host;
 mod http;
 mod model;
 mod review;
+mod routing;
 mod signer;
+mod steps;
 pub mod webhook;
 
-pub use config::{
-    Access, AzureIdentity, Cloud, Config, Credential, GitHubApp, Provider, Signer, connect,
-};
+pub use config::{Access, AzureIdentity, Cloud, Config, Credential, GitHubApp, Signer, connect};
 pub use error::{Error, Result};
-pub use forge::{BRANCH_PREFIX, Forge, WriteGuard};
-pub use model::{
-    Commit, FileChange, Issue, IssueKey, MergeOutcome, Mergeable, NewCommit, NewPullRequest,
-    PullRequest, PullRequestState, Thread,
-};
-pub use review::Review;
+pub use forge::{Forge, WriteGuard};
+pub use host::Provider;
+pub use model::{Checked, Commit, FileChange, Issue, IssueKey, NewCommit, NewPullRequest, Thread};
 pub use secrecy::SecretString;
+pub use stanch_pulls::{
+    ChangeRequest, MergeOutcome, Mergeable, PullRequest, PullRequestState, Review, Routing,
+};

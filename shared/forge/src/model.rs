@@ -8,7 +8,7 @@ use stanch_redact::Redacted;
 
 #[derive(Clone, Debug)]
 pub struct NewCommit {
-    /// Starts with [`crate::BRANCH_PREFIX`].
+    /// Starts with [`crate::Config::branch_prefix`].
     pub branch: String,
     pub base_commit: String,
     /// A branch that was at `base_commit` a moment ago, if one was. It is never written to.
@@ -39,58 +39,16 @@ pub struct NewPullRequest {
     pub base_branch: String,
     pub title: Redacted,
     pub body: Redacted,
+    /// Where the host has no drafts, an ordinary pull request is opened.
+    pub is_draft: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PullRequest {
-    pub number: u64,
-    /// The host's own id for it.
-    pub id: String,
-    pub url: String,
-    pub author: String,
-    pub state: PullRequestState,
-    pub head_commit: String,
-    pub base_branch: String,
-    /// The commit that the merge left on the base branch, by any method. It can show late.
-    pub merge_commit: Option<String>,
-    pub merged_by: Option<String>,
-    /// When it was merged or closed.
-    pub closed_at: Option<Timestamp>,
-    pub mergeable: Mergeable,
-    /// `None` where it takes another call: see [`crate::Forge::auto_merge_enabled`].
-    pub auto_merge: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum PullRequestState {
-    #[default]
-    Open,
-    Merged,
-    /// Closed without a merge.
-    Closed,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mergeable {
-    /// The host is still working it out.
-    #[default]
-    Unknown,
-    Conflict,
-    /// The repository's rules are not met yet.
-    Blocked,
-    /// A check that no rule requires is running or has failed, or the branch must be updated first.
-    Unchecked,
-    /// Nothing is known to stand in the way.
-    Ready,
-}
-
+/// How much of a credential's access was found to be there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MergeOutcome {
-    Merged,
-    /// The host will merge it once the repository's rules are met.
-    Queued,
-    /// The host can do neither just now. Read the pull request again later, and repeat.
-    NotYet,
+pub enum Checked {
+    Fully,
+    /// It can read. Only a write would show whether it can write.
+    ExceptWriting,
 }
 
 /// Names an issue without its number, so that nothing has to be stored to find it again.
@@ -161,6 +119,16 @@ pub(crate) struct User {
 pub(crate) fn name_of(user: Option<User>) -> String {
     user.and_then(|user| user.login.or(user.username))
         .unwrap_or_default()
+}
+
+/// Hosts ignore case in the name of an account.
+pub(crate) fn is_named(user: Option<User>, name: &str) -> bool {
+    name_of(user).eq_ignore_ascii_case(name)
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Label {
+    pub name: String,
 }
 
 /// A comment, or an issue, in the words of any of the hosts.

@@ -2,37 +2,58 @@
 
 use std::collections::BTreeMap;
 
-/// The standing of a pull request with those whose review counts.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Review {
-    /// Who approved the present head commit.
-    pub approved_by: Vec<String>,
-    /// Who asked for changes, at any commit, and has not approved since.
-    pub changes_requested_by: Vec<String>,
-}
+use stanch_redact::Redacted;
 
-impl Review {
-    pub fn is_approved(&self) -> bool {
-        !self.approved_by.is_empty() && self.changes_requested_by.is_empty()
-    }
+use crate::http::Api;
+use crate::model::Post;
+use crate::{ChangeRequest, PullRequest, Result, Review};
 
-    /// Takes each reviewer's last verdict from a history that is oldest first.
-    pub(crate) fn from_history(history: impl IntoIterator<Item = (String, Verdict)>) -> Self {
-        let mut review = Self::default();
-        for (reviewer, verdict) in BTreeMap::from_iter(history) {
-            match verdict {
-                Verdict::ApprovedHead => review.approved_by.push(reviewer),
-                Verdict::ChangesRequested => review.changes_requested_by.push(reviewer),
-                Verdict::Lapsed => {}
-            }
-        }
-        review
-    }
-}
+const MAX_QUOTED_BYTES: usize = 1000;
 
-pub(crate) enum Verdict {
+pub enum Verdict {
     ApprovedHead,
-    ChangesRequested,
+    /// With the review's id and summary.
+    ChangesRequested(u64, String),
     /// Dismissed, or an approval of an earlier commit.
     Lapsed,
+}
+
+/// Each reviewer's last verdict, from a history that is oldest first, unless it has lapsed.
+pub fn standing(history: impl IntoIterator<Item = (String, Verdict)>) -> Vec<(String, Verdict)> {
+    BTreeMap::from_iter(history)
+        .into_iter()
+        .filter(|(_, verdict)| !matches!(verdict, Verdict::Lapsed))
+        .collect()
+}
+
+pub fn change_request(by: String, words: &str) -> ChangeRequest {
+    let comment = Redacted::new(words.trim()).truncated(MAX_QUOTED_BYTES);
+    ChangeRequest { by, comment }
+}
+
+/// Sums the verdicts up, on a host that keeps a review's comments as GitHub does.
+pub async fn with_comments(
+    api: &Api,
+    pull: &PullRequest,
+    standing: Vec<(String, Verdict)>,
+) -> Result<Review> {
+    let mut review = Review::default();
+    for (reviewer, verdict) in standing {
+        match verdict {
+            Verdict::ApprovedHead => review.approved_by.push(reviewer),
+            Verdict::ChangesRequested(id, mut words) => {
+                if words.trim().is_empty() {
+                    let path = format!("/pulls/{}/reviews/{id}/comments", pull.number);
+                    let comments: Vec<Post> = api.get(&path).json().await?;
+                    let first = comments.into_iter().find_map(|comment| comment.body);
+                    words = first.unwrap_or_default();
+                }
+                review
+                    .changes_requested
+                    .push(change_request(reviewer, &words));
+            }
+            Verdict::Lapsed => {}
+        }
+    }
+    Ok(review)
 }

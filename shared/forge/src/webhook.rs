@@ -1,8 +1,11 @@
 //! Calls from a Git host. One only says where to look: what happened is then read from the host.
 
-use aws_lc_rs::{constant_time, hmac};
+use aws_lc_rs::hmac;
+use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+
+use crate::Provider;
 
 /// What a call is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +16,13 @@ pub struct Notice {
     pub branch: String,
 }
 
+pub(crate) struct Delivery<'a> {
+    /// Looks a header up by its name in lower case.
+    pub header: &'a dyn Fn(&str) -> Option<&'a str>,
+    pub body: &'a [u8],
+    pub received_at: Timestamp,
+}
+
 /// Whether the call was made by someone who knows `secret`. `header` looks one up by its name in
 /// lower case.
 pub fn is_authentic<'a>(
@@ -20,59 +30,55 @@ pub fn is_authentic<'a>(
     header: impl Fn(&str) -> Option<&'a str>,
     body: &[u8],
 ) -> bool {
-    let secret = secret.expose_secret().trim().as_bytes();
-    let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-    if secret.is_empty() {
-        false
-    } else if let Some(signature) = header("x-hub-signature-256") {
-        let signature = signature
-            .strip_prefix("sha256=")
-            .and_then(|digits| hex::decode(digits).ok());
-        signature.is_some_and(|signature| hmac::verify(&key, body, &signature).is_ok())
-    } else {
-        // GitLab sends the secret itself. Comparing digests hides its length too.
-        let digest = |text| hmac::sign(&key, text);
-        header("x-gitlab-token").is_some_and(|token| {
-            constant_time::verify_slices_are_equal(
-                digest(token.as_bytes()).as_ref(),
-                digest(secret).as_ref(),
-            )
-            .is_ok()
-        })
-    }
+    let secret = secret.expose_secret().trim_start_matches('\u{feff}').trim();
+    let delivery = Delivery {
+        header: &|name| header(name),
+        body,
+        received_at: Timestamp::now(),
+    };
+    let is_from = |provider: &Provider| (provider.host().is_authentic)(&delivery, secret);
+    !secret.is_empty() && Provider::ALL.iter().any(is_from)
 }
 
 /// `None` for a call that concerns no branch, such as a ping or a tag.
 pub fn parse(body: &[u8]) -> Option<Notice> {
-    // GitHub's default content type is a form with the JSON in one field.
+    // A host can be set to send a form with the JSON in one field.
     let payload: Value = match url::form_urlencoded::parse(body).next() {
         Some((name, json)) if name == "payload" => serde_json::from_str(&json),
         _ => serde_json::from_slice(body),
     }
     .ok()?;
-    let first = |pointers: &[&str]| {
-        pointers
+    Provider::ALL
+        .iter()
+        .find_map(|provider| (provider.host().notice)(&payload))
+}
+
+impl Notice {
+    /// Takes the URL at one pointer, and the branch at the first of some others or from a push.
+    pub(crate) fn find(payload: &Value, url: &str, branches: &[&str]) -> Option<Self> {
+        let text = |pointer: &str| payload.pointer(pointer)?.as_str();
+        let branch = branches
             .iter()
-            .find_map(|pointer| payload.pointer(pointer)?.as_str())
-    };
-    let repository_url = first(&["/project/web_url", "/repository/html_url"])?;
-    let branch = match first(&["/pull_request/head/ref"]) {
-        // Gitea keeps the name of a deleted branch only in the label.
-        Some(head) if head.starts_with("refs/pull/") => first(&["/pull_request/head/label"])?,
-        Some(head) => head,
-        None => first(&[
-            "/object_attributes/source_branch",
-            "/merge_request/source_branch",
-            "/object_attributes/ref",
-            "/check_suite/head_branch",
-            "/check_run/check_suite/head_branch",
-        ])
-        .or_else(|| first(&["/ref"])?.strip_prefix("refs/heads/"))?,
-    };
-    Some(Notice {
-        repository_url: repository_url.to_owned(),
-        branch: branch.to_owned(),
-    })
+            .find_map(|pointer| text(pointer))
+            .or_else(|| text("/ref")?.strip_prefix("refs/heads/"))?;
+        Some(Self {
+            repository_url: text(url)?.to_owned(),
+            branch: branch.to_owned(),
+        })
+    }
+}
+
+/// Whether `signature` is the HMAC-SHA256 of `message`. It takes as long whatever is wrong.
+pub(crate) fn is_signed(key: &[u8], message: &[u8], signature: &[u8]) -> bool {
+    hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, key), message, signature).is_ok()
+}
+
+impl Delivery<'_> {
+    pub(crate) fn has_hex_signature(&self, header: &str, prefix: &str, secret: &str) -> bool {
+        (self.header)(header)
+            .and_then(|value| hex::decode(value.strip_prefix(prefix)?).ok())
+            .is_some_and(|signature| is_signed(secret.as_bytes(), self.body, &signature))
+    }
 }
 
 #[cfg(test)]
@@ -105,6 +111,19 @@ mod tests {
         assert!(accepts("open\n", "x-gitlab-token", "open", ""));
         assert!(!accepts("open", "x-gitlab-token", "opens", ""));
         assert!(!accepts("", "x-gitlab-token", "", ""));
+    }
+
+    #[test]
+    fn a_pull_request_whose_branch_gitea_has_deleted_still_names_it() {
+        let branch_of = |head: Value| {
+            let repository = serde_json::json!({"html_url": "https://git.test/a/b"});
+            let event =
+                serde_json::json!({"repository": repository, "pull_request": {"head": head}});
+            parse(event.to_string().as_bytes()).unwrap().branch
+        };
+        let on_gitea = serde_json::json!({"ref": "refs/pull/1/head", "label": "stanch/web"});
+        let on_github = serde_json::json!({"ref": "stanch/web", "label": "a:stanch/web"});
+        assert_eq!([on_gitea, on_github].map(branch_of), ["stanch/web"; 2]);
     }
 
     #[test]

@@ -54,6 +54,7 @@ pub async fn connect(
         ca_bundle: repository.ca_bundle.clone(),
         credential: credential.ok_or_else(no_credential)?,
         access,
+        branch_prefix: stanch_api::names::BRANCH_PREFIX.into(),
     })?)
 }
 

@@ -4,16 +4,14 @@ use async_trait::async_trait;
 use aws_lc_rs::digest;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
-use stanch_redact::Redacted;
 
-use super::{Gitea, wire};
-use crate::error::failure;
-use crate::forge::{MarkedBody, Steps, check_parent};
-use crate::http::{encode, encode_path};
-use crate::model::{IssuePost, Post, name_of};
-use crate::{MergeOutcome, NewCommit, NewPullRequest, PullRequest, Result, Thread, WriteGuard};
+use super::{Gitea, branch_path, wire};
+use crate::host::Scope;
+use crate::http::{Api, encode};
+use crate::model::{IssuePost, Post};
+use crate::steps::{Steps, check_parent, title_with};
+use crate::{Access, Checked, NewCommit, NewPullRequest, PullRequest, Result, Thread, WriteGuard};
 
 /// The id that Git gives `content`, in a repository whose ids are as long as `commit`.
 fn blob_id(content: &[u8], commit: &str) -> String {
@@ -45,34 +43,72 @@ impl Gitea {
             })
         });
         let body = json!({"branch": from, "new_branch": commit.branch, "message": commit.message, "files": files.collect::<Value>()});
-        self.api
-            .write(Method::POST, "/contents", body, guard)
-            .json()
-            .await
+        self.api.post("/contents", body, guard).json().await
     }
 
-    /// Gitea merges past running and failed checks, even when told to wait for them, unless the
-    /// base branch requires checks.
-    async fn would_skip_checks(&self, pull: &PullRequest) -> Result<bool> {
-        let checks: wire::Checks = self
-            .api
-            .get(&format!("/commits/{}/status", pull.head_commit))
-            .json()
-            .await?;
-        if checks.total_count == 0 || matches!(checks.state.as_str(), "success" | "skipped") {
-            return Ok(false);
+    /// A token for issues alone may not read the repository, but is led to its new name.
+    async fn check_issues(&self) -> Result<Checked> {
+        let reply = self.api.peek("/issues").await?;
+        let answered_for = reply
+            .call
+            .strip_suffix("/issues")
+            .and_then(|call| call.split_once("/api/v1/repos/"));
+        if let Some((_, path)) = answered_for {
+            self.scope.check_name(path)?;
         }
-        let base: wire::Branch = self
+        Ok(Checked::ExceptWriting)
+    }
+
+    /// A token cannot read its own scopes. But Gitea wants the scope to write for every POST,
+    /// even for one that only renders Markdown.
+    async fn check_write_scope(&self) -> Result<Checked> {
+        let reply = self
             .api
-            .get(&format!("/branches/{}", encode_path(&pull.base_branch)))
-            .json()
+            .query("/markdown", json!({"Text": "."}))
+            .send()
             .await?;
-        Ok(!base.enable_status_check)
+        if reply.status.is_success() {
+            Ok(Checked::Fully)
+        } else if reply.says("scope") {
+            Err(self.scope.read_only("give it the write:repository scope"))
+        } else if reply.error().is_transient() {
+            Err(reply.error())
+        } else {
+            Ok(Checked::ExceptWriting)
+        }
     }
 }
 
 #[async_trait]
 impl Steps for Gitea {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    async fn check_credential(&self) -> Result<Checked> {
+        let scope = &self.scope;
+        if scope.access == Access::Issues {
+            return self.check_issues().await;
+        }
+        let repository = self.repository().await?;
+        scope.check_name(&repository.full_name)?;
+        if scope.access == Access::Read {
+            return Ok(Checked::Fully);
+        }
+        let me = self.own_name().await?;
+        if repository.archived {
+            Err(scope.archived())
+        } else if repository.permissions.push {
+            self.check_write_scope().await
+        } else {
+            Err(scope.read_only(&format!("give {me} write access")))
+        }
+    }
+
     async fn start_branch(
         &self,
         commit: &NewCommit,
@@ -95,7 +131,7 @@ impl Steps for Gitea {
         }
         let body = json!({"new_branch_name": commit.branch, "old_ref_name": commit.base_commit});
         self.api
-            .write(Method::POST, "/branches", body, guard)
+            .post("/branches", body, guard)
             .json::<wire::Branch>()
             .await
             .map(|_| None)
@@ -108,15 +144,7 @@ impl Steps for Gitea {
     }
 
     async fn remove_branch(&self, branch: &str, _head: &str, guard: &dyn WriteGuard) -> Result<()> {
-        self.api
-            .write(
-                Method::DELETE,
-                &format!("/branches/{}", encode_path(branch)),
-                Value::Null,
-                guard,
-            )
-            .done()
-            .await
+        self.api.delete(&branch_path(branch), guard).done().await
     }
 
     async fn create_pull_request(
@@ -124,93 +152,12 @@ impl Steps for Gitea {
         new: &NewPullRequest,
         guard: &dyn WriteGuard,
     ) -> Result<PullRequest> {
-        let body = json!({"head": new.branch, "base": new.base_branch, "title": new.title, "body": new.body});
+        let body = json!({"head": new.branch, "base": new.base_branch, "title": title_with("WIP: ", new), "body": new.body});
         self.api
-            .write(Method::POST, "/pulls", body, guard)
+            .post("/pulls", body, guard)
             .json()
             .await
             .map(wire::Pull::into_pull_request)
-    }
-
-    async fn merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<MergeOutcome> {
-        if self.would_skip_checks(pull).await? {
-            return Ok(MergeOutcome::NotYet);
-        }
-        let repository: wire::Repository = self.api.get("").json().await?;
-        let path = format!("/pulls/{}/merge", pull.number);
-        let merge = |is_queued: bool| {
-            let body = json!({
-                "Do": repository.default_merge_style,
-                "head_commit_id": pull.head_commit,
-                "merge_when_checks_succeed": is_queued,
-            });
-            self.api.write(Method::POST, &path, body, guard).send()
-        };
-        let mut reply = merge(false).await?;
-        let is_unmet_rule = [
-            "approvals",
-            "status check",
-            "requested changes",
-            "review requests",
-        ];
-        if reply.status == StatusCode::METHOD_NOT_ALLOWED
-            && is_unmet_rule.iter().any(|phrase| reply.says(phrase))
-        {
-            // Gitea ignores the head guard when it queues.
-            let now: wire::Pull = self
-                .api
-                .get(&format!("/pulls/{}", pull.number))
-                .json()
-                .await?;
-            if now.into_pull_request().head_commit != pull.head_commit {
-                return Err(failure!(
-                    Conflict,
-                    "someone pushed to {}, so Stanch does not merge it",
-                    pull.url
-                ));
-            }
-            reply = merge(true).await?;
-        }
-        match reply.status {
-            StatusCode::CREATED => Ok(MergeOutcome::Queued),
-            StatusCode::CONFLICT if reply.says("already scheduled") => Ok(MergeOutcome::Queued),
-            StatusCode::METHOD_NOT_ALLOWED if reply.says("try again later") => {
-                Ok(MergeOutcome::NotYet)
-            }
-            _ => reply.success().map(|_| MergeOutcome::Merged),
-        }
-    }
-
-    async fn cancel_auto_merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<()> {
-        self.api
-            .write(
-                Method::DELETE,
-                &format!("/pulls/{}/merge", pull.number),
-                Value::Null,
-                guard,
-            )
-            .done()
-            .await
-    }
-
-    async fn close(&self, number: u64, guard: &dyn WriteGuard) -> Result<()> {
-        self.api
-            .write(
-                Method::PATCH,
-                &format!("/pulls/{number}"),
-                json!({"state": "closed"}),
-                guard,
-            )
-            .done()
-            .await
-    }
-
-    async fn own_name(&self) -> Result<String> {
-        self.api
-            .get(&format!("{}/user", self.api.root))
-            .json()
-            .await
-            .map(name_of)
     }
 
     async fn comments(&self, thread: Thread<'_>) -> Result<Vec<Post>> {
@@ -218,19 +165,6 @@ impl Steps for Gitea {
         self.api
             .get(&format!("/issues/{}/comments", thread.number()))
             .json()
-            .await
-    }
-
-    async fn post_comment(
-        &self,
-        thread: Thread<'_>,
-        body: &MarkedBody,
-        guard: &dyn WriteGuard,
-    ) -> Result<()> {
-        let path = format!("/issues/{}/comments", thread.number());
-        self.api
-            .write(Method::POST, &path, json!({"body": body.0}), guard)
-            .done()
             .await
     }
 
@@ -242,31 +176,17 @@ impl Steps for Gitea {
             encode(&since.to_string())
         );
         let found: Vec<wire::FoundIssue> = self.api.list(&search).await?;
-        let here = found
-            .into_iter()
-            .filter(|found| found.repository.full_name.eq_ignore_ascii_case(&self.path));
+        let here = found.into_iter().filter(|found| {
+            found
+                .repository
+                .full_name
+                .eq_ignore_ascii_case(&self.scope.path)
+        });
         let issues: Vec<_> = here.map(|found| found.issue).collect();
         if issues.is_empty() {
             // The search is also empty when the repository cannot be seen.
-            self.api.get("/issues?limit=1").done().await?;
+            self.api.peek("/issues").await?;
         }
         Ok(issues)
-    }
-
-    async fn create_issue(
-        &self,
-        title: &Redacted,
-        body: &MarkedBody,
-        guard: &dyn WriteGuard,
-    ) -> Result<IssuePost> {
-        self.api
-            .write(
-                Method::POST,
-                "/issues",
-                json!({"title": title, "body": body.0}),
-                guard,
-            )
-            .json()
-            .await
     }
 }

@@ -8,6 +8,7 @@ use crate::{Mergeable, PullRequest, PullRequestState};
 
 #[derive(Deserialize)]
 pub struct Repository {
+    pub full_name: String,
     pub archived: bool,
     pub permissions: Permissions,
     pub default_merge_style: String,
@@ -21,7 +22,17 @@ pub struct Permissions {
 #[derive(Deserialize)]
 pub struct Branch {
     pub commit: BranchCommit,
+    pub protected: bool,
+    pub required_approvals: usize,
     pub enable_status_check: bool,
+    status_check_contexts: Option<Vec<String>>,
+    #[serde(default)]
+    pub effective_branch_protection_name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Protection {
+    pub block_on_outdated_branch: bool,
 }
 
 #[derive(Deserialize)]
@@ -63,8 +74,49 @@ pub struct Comparison {
 
 #[derive(Deserialize)]
 pub struct Checks {
-    pub state: String,
+    state: String,
     pub total_count: u64,
+    statuses: Option<Vec<Status>>,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    context: String,
+    updated_at: Timestamp,
+}
+
+impl Checks {
+    pub fn have_passed(&self) -> bool {
+        matches!(self.state.as_str(), "success" | "skipped")
+    }
+
+    /// Whether all have passed, and none that `base` requires by name has yet to report. What it
+    /// requires by a pattern is taken to have reported.
+    pub fn satisfy(&self, base: &Branch) -> bool {
+        let has_reported = |name: &String| {
+            name.contains(['*', '?', '[', '{'])
+                || self
+                    .statuses
+                    .iter()
+                    .flatten()
+                    .any(|status| status.context == *name)
+        };
+        !base.enable_status_check
+            || self.have_passed()
+                && base
+                    .status_check_contexts
+                    .iter()
+                    .flatten()
+                    .all(has_reported)
+    }
+
+    pub fn last_change(&self) -> Option<Timestamp> {
+        self.statuses
+            .iter()
+            .flatten()
+            .map(|status| status.updated_at)
+            .max()
+    }
 }
 
 #[derive(Deserialize)]
@@ -75,7 +127,7 @@ pub struct Pull {
     user: Option<User>,
     state: String,
     #[serde(default)]
-    pub draft: bool,
+    draft: bool,
     merged: bool,
     mergeable: bool,
     merge_commit_sha: Option<Sha>,
@@ -109,6 +161,7 @@ impl Pull {
                 "closed" => PullRequestState::Closed,
                 _ => PullRequestState::Open,
             },
+            is_draft: self.draft,
             head_commit: self.head.sha.0,
             base_branch: self.base.label,
             merge_commit: self
@@ -119,6 +172,8 @@ impl Pull {
             closed_at: self.closed_at,
             mergeable: if self.mergeable {
                 Mergeable::Ready
+            } else if self.draft {
+                Mergeable::Blocked
             } else {
                 Mergeable::Unknown
             },
@@ -129,18 +184,34 @@ impl Pull {
 
 #[derive(Deserialize)]
 pub struct Review {
+    pub id: u64,
+    pub body: String,
+    pub team: Option<Team>,
+    pub submitted_at: Timestamp,
     pub user: Option<User>,
     pub state: String,
     pub commit_id: String,
     /// Whether the repository's rules count this reviewer.
-    pub official: bool,
-    pub dismissed: bool,
+    official: bool,
+    dismissed: bool,
+}
+
+impl Review {
+    pub fn counts(&self) -> bool {
+        self.official && !self.dismissed
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Team {
+    pub name: String,
 }
 
 #[derive(Deserialize)]
 pub struct Event {
     #[serde(rename = "type")]
     pub kind: String,
+    pub created_at: Timestamp,
 }
 
 #[derive(Deserialize)]

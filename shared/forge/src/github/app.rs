@@ -1,5 +1,6 @@
 //! A GitHub App's installation tokens, narrowed to one repository and kept while they last.
 
+use async_trait::async_trait;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
@@ -8,8 +9,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::dialect;
 use crate::error::failure;
-use crate::http::{Transport, github_headers};
+use crate::http::{SignIn, Transport};
 use crate::{Access, Error, GitHubApp, Result, signer};
 
 const RENEW_BEFORE_EXPIRY: SignedDuration = SignedDuration::from_mins(5);
@@ -34,25 +36,21 @@ struct Token {
     made_at: Timestamp,
 }
 
-impl Installation {
-    pub fn new(app: GitHubApp, api_root: &str, path: &str, access: Access) -> Self {
-        let permissions = match access {
-            Access::Read => json!({"contents": "read", "pull_requests": "read"}),
-            Access::Write => json!({"contents": "write", "pull_requests": "write"}),
-            Access::Issues => json!({"issues": "write"}),
-        };
-        Self {
-            url: format!(
-                "{api_root}/app/installations/{}/access_tokens",
-                app.installation_id
-            ),
-            scope: json!({"repositories": [path.rsplit('/').next()], "permissions": permissions}),
-            app,
-            token: Mutex::default(),
-        }
+pub fn permissions(access: Access) -> Value {
+    match access {
+        Access::Read => json!({"contents": "read", "pull_requests": "read"}),
+        Access::Write => json!({"contents": "write", "pull_requests": "write"}),
+        Access::Issues => json!({"issues": "write"}),
     }
+}
 
-    pub async fn token(&self, transport: &Transport) -> Result<SecretString> {
+pub fn team_permissions() -> Value {
+    json!({"pull_requests": "write", "members": "read"})
+}
+
+#[async_trait]
+impl SignIn for Installation {
+    async fn token(&self, transport: &Transport) -> Result<SecretString> {
         let mut kept = self.token.lock().await;
         let token = match kept.take() {
             Some(token)
@@ -65,19 +63,41 @@ impl Installation {
         Ok(kept.insert(token).secret.as_str().into())
     }
 
-    /// Drops a token that GitHub refused, and returns whether it did.
-    pub async fn forget_unless_new(&self) -> bool {
+    async fn drop_token(&self) -> Result<bool> {
         let mut kept = self.token.lock().await;
         kept.take_if(|token| token.made_at.duration_until(Timestamp::now()) > SETTLING_TIME);
-        kept.is_none()
+        if kept.is_some() {
+            return Err(failure!(
+                Unavailable,
+                "GitHub does not accept the App's new token yet, which takes a few seconds"
+            ));
+        }
+        Ok(true)
+    }
+}
+
+impl Installation {
+    pub fn new(app: GitHubApp, api_root: &str, path: &str, permissions: &Value) -> Self {
+        Self {
+            url: format!(
+                "{api_root}/app/installations/{}/access_tokens",
+                app.installation_id
+            ),
+            scope: json!({"repositories": [path.rsplit('/').next()], "permissions": permissions}),
+            app,
+            token: Mutex::default(),
+        }
     }
 
     async fn mint(&self, transport: &Transport) -> Result<Token> {
         let request = transport
             .request(Method::POST, &self.url)?
-            .headers(github_headers(false))
+            .headers(dialect::headers(false))
             .json(&self.scope);
         let reply = Transport::send(request, Some(&self.jwt().await?)).await?;
+        if let Some(limit) = dialect::rate_limit(&reply) {
+            return Err(limit);
+        }
         let GitHubApp {
             client_id,
             installation_id,
@@ -91,7 +111,7 @@ impl Installation {
             ),
             Error::NotFound(_) | Error::Refused(_) => failure!(
                 NotFound,
-                "GitHub gives App {client_id} no token for installation {installation_id} ({said}); check that ID, and that the installation grants {}",
+                "GitHub gives App {client_id} no token for installation {installation_id} ({said}); check that ID, that the repository has not been renamed or moved, and that the installation grants {}",
                 self.scope
             ),
             other => other,

@@ -3,39 +3,60 @@
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use reqwest::Method;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use stanch_redact::Redacted;
 
-use super::{GitHub, data, wire};
-use crate::forge::{MarkedBody, Steps};
-use crate::http::{Reply, encode};
+use super::graphql::{data, succeeded};
+use super::{GitHub, wire};
+use crate::error::failure;
+use crate::host::Scope;
+use crate::http::{Api, encode};
 use crate::model::{IssuePost, Post, Sha};
-use crate::{
-    MergeOutcome, Mergeable, NewCommit, NewPullRequest, PullRequest, Result, Thread, WriteGuard,
-};
-
-impl GitHub {
-    /// Runs the mutation `name`, whose input type GitHub names after it.
-    async fn mutate(
-        &self,
-        name: &str,
-        input: Value,
-        selection: &str,
-        guard: &dyn WriteGuard,
-    ) -> Result<Reply> {
-        let input_type = format!("{}{}Input", name[..1].to_uppercase(), &name[1..]);
-        let query = format!(
-            "mutation($input: {input_type}!) {{ {name}(input: $input) {{ {selection} }} }}"
-        );
-        self.graphql(&query, json!({"input": input}), Some(guard))
-            .await
-    }
-}
+use crate::steps::Steps;
+use crate::{Access, Checked, NewCommit, NewPullRequest, PullRequest, Result, Thread, WriteGuard};
 
 #[async_trait]
 impl Steps for GitHub {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    async fn check_credential(&self) -> Result<Checked> {
+        let (scope, reply) = (&self.scope, self.api.get("").send().await?);
+        let repository: wire::Repository = reply.json()?;
+        scope.check_name(&repository.full_name)?;
+        // This is the account's role, not what its token may do. For an App it means nothing.
+        let can_push = repository.permissions.is_some_and(|role| role.push);
+        match scope.access {
+            Access::Read => return Ok(Checked::Fully),
+            _ if repository.archived => return Err(scope.archived()),
+            Access::Write if !can_push && !self.is_app => {
+                return Err(scope.read_only("give its account write access"));
+            }
+            Access::Write => {}
+            Access::Issues if !repository.has_issues => {
+                return Err(failure!(
+                    Refused,
+                    "{} has issues turned off; turn them on",
+                    scope.path
+                ));
+            }
+            Access::Issues => drop(self.api.peek("/issues").await?),
+        }
+        let suffices = |name: &str| name == "repo" || name == "public_repo" && !repository.private;
+        match reply.header("x-oauth-scopes").unwrap_or_default().trim() {
+            // An App that lacked a permission would have got no token.
+            _ if self.is_app => Ok(Checked::Fully),
+            // Only a classic token has scopes. Nothing shows what a fine-grained one may do.
+            "" => Ok(Checked::ExceptWriting),
+            scopes if scopes.split(',').map(str::trim).any(suffices) => Ok(Checked::Fully),
+            _ => Err(scope.read_only("give it the repo scope")),
+        }
+    }
+
     async fn start_branch(
         &self,
         commit: &NewCommit,
@@ -44,7 +65,7 @@ impl Steps for GitHub {
         let body =
             json!({"ref": format!("refs/heads/{}", commit.branch), "sha": commit.base_commit});
         self.api
-            .write(Method::POST, "/git/refs", body, guard)
+            .post("/git/refs", body, guard)
             .json::<wire::Ref>()
             .await
             .map(|_| None)
@@ -59,13 +80,13 @@ impl Steps for GitHub {
             |file| json!({"path": file.path, "contents": BASE64_STANDARD.encode(&file.after)}),
         );
         let input = json!({
-            "branch": {"repositoryNameWithOwner": self.path, "branchName": commit.branch},
+            "branch": {"repositoryNameWithOwner": self.scope.path, "branchName": commit.branch},
             "expectedHeadOid": commit.base_commit,
             "message": {"headline": headline, "body": body.trim()},
             "fileChanges": {"additions": additions.collect::<Value>()},
         });
         let reply = self
-            .mutate("createCommitOnBranch", input, "commit { oid }", guard)
+            .mutate_for("createCommitOnBranch", input, "commit { oid }", guard)
             .await?;
         data::<Sha>(&reply, "/createCommitOnBranch/commit/oid").map(|sha| sha.0)
     }
@@ -74,13 +95,7 @@ impl Steps for GitHub {
         let repository: wire::Repository = self.api.get("").json().await?;
         let update = json!({"name": format!("refs/heads/{branch}"), "beforeOid": head, "afterOid": "0".repeat(head.len())});
         let input = json!({"repositoryId": repository.node_id, "refUpdates": [update]});
-        data::<IgnoredAny>(
-            &self
-                .mutate("updateRefs", input, "clientMutationId", guard)
-                .await?,
-            "/updateRefs",
-        )
-        .map(drop)
+        succeeded(&self.mutate("updateRefs", input, guard).await?)
     }
 
     async fn create_pull_request(
@@ -88,86 +103,27 @@ impl Steps for GitHub {
         new: &NewPullRequest,
         guard: &dyn WriteGuard,
     ) -> Result<PullRequest> {
-        let body = json!({"head": new.branch, "base": new.base_branch, "title": new.title, "body": new.body});
-        self.api
-            .write(Method::POST, "/pulls", body, guard)
-            .json()
-            .await
-            .map(wire::Pull::into_pull_request)
-    }
-
-    async fn merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<MergeOutcome> {
-        let method = self
-            .api
-            .get("")
-            .json::<wire::Repository>()
-            .await?
-            .merge_method();
-        // A blocked merge is never just tried: an administrator's token would get past the rules.
-        if pull.mergeable == Mergeable::Ready {
-            let body = json!({"sha": pull.head_commit, "merge_method": method});
-            let reply = self
-                .api
-                .write(
-                    Method::PUT,
-                    &format!("/pulls/{}/merge", pull.number),
-                    body,
-                    guard,
-                )
-                .send()
-                .await?;
-            if reply.says("base branch was modified") {
-                return Ok(MergeOutcome::NotYet);
-            }
-            if !reply.says("merge queue") {
-                return reply.json::<wire::Object>().map(|_| MergeOutcome::Merged);
-            }
+        let create = |is_draft: bool| {
+            let body = json!({
+                "head": new.branch,
+                "base": new.base_branch,
+                "title": new.title,
+                "body": new.body,
+                "draft": is_draft,
+            });
+            self.api.post("/pulls", body, guard).send()
+        };
+        let mut reply = create(new.is_draft).await?;
+        if new.is_draft && reply.says("draft pull requests are not supported") {
+            reply = create(false).await?;
         }
-        let input = json!({"pullRequestId": pull.id, "expectedHeadOid": pull.head_commit, "mergeMethod": method.to_uppercase()});
-        let reply = self
-            .mutate(
-                "enablePullRequestAutoMerge",
-                input,
-                "clientMutationId",
-                guard,
-            )
-            .await?;
-        if reply.says("clean status") || reply.says("unstable status") {
-            return Ok(MergeOutcome::NotYet);
-        }
-        data::<IgnoredAny>(&reply, "/enablePullRequestAutoMerge").map(|_| MergeOutcome::Queued)
-    }
-
-    async fn cancel_auto_merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<()> {
-        let reply = self
-            .mutate(
-                "disablePullRequestAutoMerge",
-                json!({"pullRequestId": pull.id}),
-                "clientMutationId",
-                guard,
-            )
-            .await?;
-        data::<IgnoredAny>(&reply, "/disablePullRequestAutoMerge").map(drop)
-    }
-
-    async fn close(&self, number: u64, guard: &dyn WriteGuard) -> Result<()> {
-        self.api
-            .write(
-                Method::PATCH,
-                &format!("/pulls/{number}"),
-                json!({"state": "closed"}),
-                guard,
-            )
-            .done()
-            .await
+        reply.json().map(wire::Pull::into_pull_request)
     }
 
     /// REST's `/user` is closed to an App.
     async fn own_name(&self) -> Result<String> {
         data(
-            &self
-                .graphql("query { viewer { login } }", json!({}), None)
-                .await?,
+            &self.query("query { viewer { login } }", json!({})).await?,
             "/viewer/login",
         )
     }
@@ -175,19 +131,6 @@ impl Steps for GitHub {
     async fn comments(&self, thread: Thread<'_>) -> Result<Vec<Post>> {
         self.api
             .list(&format!("/issues/{}/comments", thread.number()))
-            .await
-    }
-
-    async fn post_comment(
-        &self,
-        thread: Thread<'_>,
-        body: &MarkedBody,
-        guard: &dyn WriteGuard,
-    ) -> Result<()> {
-        let path = format!("/issues/{}/comments", thread.number());
-        self.api
-            .write(Method::POST, &path, json!({"body": body.0}), guard)
-            .done()
             .await
     }
 
@@ -200,22 +143,5 @@ impl Steps for GitHub {
         // GitHub lists pull requests among issues.
         issues.retain(|issue| issue.html_url.rsplit('/').nth(1) != Some("pull"));
         Ok(issues)
-    }
-
-    async fn create_issue(
-        &self,
-        title: &Redacted,
-        body: &MarkedBody,
-        guard: &dyn WriteGuard,
-    ) -> Result<IssuePost> {
-        self.api
-            .write(
-                Method::POST,
-                "/issues",
-                json!({"title": title, "body": body.0}),
-                guard,
-            )
-            .json()
-            .await
     }
 }

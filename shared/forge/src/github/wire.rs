@@ -10,22 +10,69 @@ use crate::{Mergeable, PullRequest, PullRequestState};
 #[derive(Deserialize)]
 pub struct Repository {
     pub node_id: String,
+    pub full_name: String,
+    pub private: bool,
     pub archived: bool,
     pub has_issues: bool,
     pub permissions: Option<Permissions>,
     allow_squash_merge: Option<bool>,
     allow_merge_commit: Option<bool>,
+    allow_rebase_merge: Option<bool>,
 }
 
 impl Repository {
-    /// Squashing comes first: it suits a linear history, and GitHub signs the result.
-    pub fn merge_method(&self) -> &'static str {
-        match (self.allow_squash_merge, self.allow_merge_commit) {
-            (Some(false), Some(false)) => "rebase",
-            (Some(false), _) => "merge",
-            _ => "squash",
+    /// A token may not be shown the settings.
+    pub fn allows(&self, method: &str) -> bool {
+        let setting = match method {
+            "squash" => self.allow_squash_merge,
+            "merge" => self.allow_merge_commit,
+            _ => self.allow_rebase_merge,
+        };
+        setting != Some(false)
+    }
+}
+
+/// One rule of a ruleset that is in force.
+#[derive(Deserialize)]
+pub struct Rule {
+    #[serde(rename = "type")]
+    kind: String,
+    parameters: Option<RuleParameters>,
+}
+
+#[derive(Deserialize)]
+struct RuleParameters {
+    allowed_merge_methods: Option<Vec<String>>,
+}
+
+impl Rule {
+    pub fn allows(&self, method: &str) -> bool {
+        let listed = self
+            .parameters
+            .as_ref()
+            .and_then(|given| given.allowed_merge_methods.as_ref());
+        match listed {
+            Some(methods) => methods.iter().any(|allowed| allowed == method),
+            None => self.kind != "required_linear_history" || method != "merge",
         }
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Queue {
+    #[serde(rename = "isMergeQueueEnabled")]
+    pub is_enabled: bool,
+    #[serde(rename = "isInMergeQueue")]
+    pub holds_it: bool,
+    pub merged: bool,
+    pub auto_merge_request: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+pub struct Requested {
+    #[serde(default)]
+    pub requested_reviewers: Vec<Option<User>>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +119,8 @@ pub struct Pull {
     html_url: String,
     user: Option<User>,
     state: String,
+    #[serde(default)]
+    draft: bool,
     merged_at: Option<Timestamp>,
     closed_at: Option<Timestamp>,
     mergeable_state: Option<String>,
@@ -100,6 +149,7 @@ impl Pull {
     }
 
     pub fn into_pull_request(self) -> PullRequest {
+        let is_open = self.state != "closed";
         PullRequest {
             number: self.number,
             id: self.node_id,
@@ -110,20 +160,28 @@ impl Pull {
                 "closed" => PullRequestState::Closed,
                 _ => PullRequestState::Open,
             },
+            is_draft: self.draft,
             head_commit: self.head.sha.0,
             base_branch: self.base.branch,
             merge_commit: None,
             merged_by: None,
             closed_at: self.closed_at,
             mergeable: match self.mergeable_state.as_deref() {
+                Some("clean" | "has_hooks" | "unstable") if self.draft => Mergeable::Blocked,
                 Some("clean" | "has_hooks") => Mergeable::Ready,
-                // GitHub never updates a branch that is behind, so queueing it would wait for ever.
-                Some("unstable" | "behind") => Mergeable::Unchecked,
+                Some("unstable") => Mergeable::Unchecked,
+                // Auto-merge never updates the branch, so it would wait for ever.
+                Some("behind") if is_open => Mergeable::Behind,
                 Some("blocked" | "draft") => Mergeable::Blocked,
                 Some("dirty") => Mergeable::Conflict,
                 _ => Mergeable::Unknown,
             },
-            auto_merge: Some(self.auto_merge.is_some()),
+            // Without auto-merge, an open one may still be in a merge queue.
+            auto_merge: if is_open {
+                self.auto_merge.map(|_| true)
+            } else {
+                Some(false)
+            },
         }
     }
 }
@@ -142,6 +200,8 @@ pub struct Oid {
 
 #[derive(Deserialize)]
 pub struct Review {
+    pub id: u64,
+    pub body: Option<String>,
     pub user: Option<User>,
     pub state: String,
     pub commit_id: Option<String>,

@@ -3,19 +3,17 @@
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use stanch_redact::Redacted;
 
 use super::{GitLab, branch_path, wire};
-use crate::error::failure;
-use crate::forge::{MarkedBody, Steps, check_parent};
-use crate::http::encode;
-use crate::model::{IssuePost, Post, name_of};
-use crate::{
-    MergeOutcome, Mergeable, NewCommit, NewPullRequest, PullRequest, PullRequestState, Result,
-    Thread, WriteGuard,
-};
+use crate::host::Scope;
+use crate::http::{Api, encode};
+use crate::model::{IssuePost, Post};
+use crate::steps::{MarkedBody, Steps, check_parent, title_with};
+use crate::{Access, Checked, NewCommit, NewPullRequest, PullRequest, Result, Thread, WriteGuard};
+
+const DEVELOPER: u8 = 30;
 
 /// GitLab runs a line such as `/merge` as a command. Indented, it is text; the first line would
 /// lose its indent, and is escaped.
@@ -36,6 +34,15 @@ fn notes_path(thread: Thread<'_>) -> String {
 }
 
 impl GitLab {
+    /// Empty for a kind of token that cannot describe itself, such as one from OAuth.
+    async fn token_scopes(&self) -> Result<Vec<String>> {
+        let url = format!("{}/personal_access_tokens/self", self.api.root);
+        match self.api.get(&url).json::<wire::Token>().await {
+            Err(error) if error.is_transient() => Err(error),
+            token => Ok(token.map(|token| token.scopes).unwrap_or_default()),
+        }
+    }
+
     async fn create_commit(
         &self,
         commit: &NewCommit,
@@ -56,7 +63,7 @@ impl GitLab {
         }
         let made: wire::Commit = self
             .api
-            .write(Method::POST, "/repository/commits", body, guard)
+            .post("/repository/commits", body, guard)
             .json()
             .await?;
         check_parent(commit, &made.parent_ids.unwrap_or_default())?;
@@ -66,6 +73,40 @@ impl GitLab {
 
 #[async_trait]
 impl Steps for GitLab {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    async fn check_credential(&self) -> Result<Checked> {
+        let (scope, project) = (&self.scope, self.project().await?);
+        scope.check_name(&project.path_with_namespace)?;
+        // No role shows for an administrator or a member of an invited group, who may well write.
+        let role = project.role();
+        match scope.access {
+            Access::Read => {
+                self.api.peek("/repository/branches").await?;
+                return Ok(Checked::Fully);
+            }
+            _ if project.archived => return Err(scope.archived()),
+            Access::Write if role.is_some_and(|role| role < DEVELOPER) => {
+                return Err(scope.read_only("give it the Developer role"));
+            }
+            Access::Write => {}
+            Access::Issues => drop(self.api.peek("/issues").await?),
+        }
+        let scopes = self.token_scopes().await?;
+        let has = |wanted| scopes.iter().any(|name| name == wanted);
+        match (has("api"), role) {
+            (true, Some(_)) => Ok(Checked::Fully),
+            (false, _) if has("read_api") => Err(scope.read_only("give it the api scope")),
+            _ => Ok(Checked::ExceptWriting),
+        }
+    }
+
     async fn start_branch(
         &self,
         commit: &NewCommit,
@@ -79,10 +120,7 @@ impl Steps for GitLab {
     }
 
     async fn remove_branch(&self, branch: &str, _head: &str, guard: &dyn WriteGuard) -> Result<()> {
-        self.api
-            .write(Method::DELETE, &branch_path(branch), Value::Null, guard)
-            .done()
-            .await
+        self.api.delete(&branch_path(branch), guard).done().await
     }
 
     async fn create_pull_request(
@@ -93,85 +131,25 @@ impl Steps for GitLab {
         let body = json!({
             "source_branch": new.branch,
             "target_branch": new.base_branch,
-            "title": new.title,
+            "title": title_with("Draft: ", new),
             "description": without_quick_actions(&new.body),
         });
         self.api
-            .write(Method::POST, "/merge_requests", body, guard)
+            .post("/merge_requests", body, guard)
             .json()
             .await
             .map(wire::MergeRequest::into_pull_request)
     }
 
-    async fn merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<MergeOutcome> {
-        // The flag has one name before GitLab 17.11 and another since.
-        let waits = pull.mergeable != Mergeable::Ready;
-        let body = json!({"sha": pull.head_commit, "auto_merge": waits, "merge_when_pipeline_succeeds": waits});
-        let reply = self
-            .api
-            .write(
-                Method::PUT,
-                &format!("/merge_requests/{}/merge", pull.number),
-                body,
-                guard,
-            )
-            .send()
-            .await?;
-        if reply.status == StatusCode::UNAUTHORIZED {
-            return Err(failure!(
-                Refused,
-                "the token may not merge into {}; allow its role to, or merge {} by hand",
-                pull.base_branch,
-                pull.url
-            ));
-        }
-        let now = reply.json::<wire::MergeRequest>()?.into_pull_request();
-        Ok(match (now.state, now.auto_merge) {
-            (PullRequestState::Merged, _) => MergeOutcome::Merged,
-            (_, Some(true)) => MergeOutcome::Queued,
-            _ => MergeOutcome::NotYet,
-        })
-    }
-
-    async fn cancel_auto_merge(&self, pull: &PullRequest, guard: &dyn WriteGuard) -> Result<()> {
-        let path = format!(
-            "/merge_requests/{}/cancel_merge_when_pipeline_succeeds",
-            pull.number
-        );
-        let answer: Value = self
-            .api
-            .write(Method::POST, &path, Value::Null, guard)
-            .json()
-            .await?;
-        // A failure can come with a status of success.
-        if answer["status"] == "error" {
-            return Err(failure!(
-                Refused,
-                "GitLab does not cancel the auto-merge of {}; cancel it by hand",
-                pull.url
-            ));
-        }
-        Ok(())
-    }
-
     async fn close(&self, number: u64, guard: &dyn WriteGuard) -> Result<()> {
         self.api
-            .write(
-                Method::PUT,
+            .put(
                 &format!("/merge_requests/{number}"),
                 json!({"state_event": "close"}),
                 guard,
             )
             .done()
             .await
-    }
-
-    async fn own_name(&self) -> Result<String> {
-        self.api
-            .get(&format!("{}/user", self.api.root))
-            .json()
-            .await
-            .map(name_of)
     }
 
     async fn comments(&self, thread: Thread<'_>) -> Result<Vec<Post>> {
@@ -185,8 +163,7 @@ impl Steps for GitLab {
         guard: &dyn WriteGuard,
     ) -> Result<()> {
         self.api
-            .write(
-                Method::POST,
+            .post(
                 &notes_path(thread),
                 json!({"body": without_quick_actions(&body.0)}),
                 guard,
@@ -211,9 +188,6 @@ impl Steps for GitLab {
         guard: &dyn WriteGuard,
     ) -> Result<IssuePost> {
         let body = json!({"title": title, "description": without_quick_actions(&body.0)});
-        self.api
-            .write(Method::POST, "/issues", body, guard)
-            .json()
-            .await
+        self.api.post("/issues", body, guard).json().await
     }
 }

@@ -6,14 +6,16 @@ use serde::Deserialize;
 use crate::model::{Sha, User, name_of};
 use crate::{Mergeable, PullRequest, PullRequestState};
 
-const DEVELOPER: u8 = 30;
-
 #[derive(Deserialize)]
 pub struct Project {
     pub path_with_namespace: String,
-    pub merge_method: Option<String>,
+    merge_method: Option<String>,
+    squash_option: Option<String>,
+    /// Only plans that have trains show it.
+    merge_trains_enabled: Option<bool>,
     #[serde(default)]
-    archived: bool,
+    pub archived: bool,
+    shared_with_groups: Option<Vec<Share>>,
     permissions: Option<Permissions>,
 }
 
@@ -28,19 +30,58 @@ struct Role {
     access_level: u8,
 }
 
+#[derive(Deserialize)]
+struct Share {
+    group_full_path: String,
+}
+
 impl Project {
-    /// No role shows for an administrator or a member of an invited group, who may well write.
-    pub fn is_writable(&self) -> bool {
-        let roles = self
-            .permissions
-            .iter()
-            .flat_map(|granted| [&granted.project_access, &granted.group_access])
-            .flatten();
-        !self.archived
-            && roles
-                .map(|role| role.access_level)
-                .max()
-                .is_none_or(|level| level >= DEVELOPER)
+    /// The token's highest access level.
+    pub fn role(&self) -> Option<u8> {
+        let granted = self.permissions.as_ref()?;
+        let roles = [&granted.project_access, &granted.group_access];
+        roles
+            .into_iter()
+            .flatten()
+            .map(|role| role.access_level)
+            .max()
+    }
+
+    pub fn fast_forwards(&self) -> bool {
+        self.merge_method.as_deref() == Some("ff")
+    }
+
+    pub fn always_squashes(&self) -> bool {
+        self.squash_option.as_deref() == Some("always")
+    }
+
+    pub fn has_trains(&self) -> bool {
+        self.merge_trains_enabled == Some(true)
+    }
+
+    pub fn is_shared_with(&self, group: &str) -> bool {
+        let mut shares = self.shared_with_groups.iter().flatten();
+        shares.any(|share| share.group_full_path.eq_ignore_ascii_case(group))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Token {
+    pub scopes: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Account {
+    pub id: u64,
+    pub username: String,
+    state: Option<String>,
+}
+
+impl Account {
+    /// The account of a group's access token is a member of that group.
+    pub fn can_review(&self) -> bool {
+        let is_token = self.username.starts_with("group_") && self.username.contains("_bot");
+        !is_token && self.state.as_deref().is_none_or(|state| state == "active")
     }
 }
 
@@ -53,6 +94,15 @@ pub struct Branch {
 pub struct Commit {
     pub id: Sha,
     pub parent_ids: Option<Vec<String>>,
+    title: Option<String>,
+    authored_date: Option<Timestamp>,
+}
+
+impl Commit {
+    /// A rebase keeps both.
+    pub fn may_be_copy_of(&self, other: &Self) -> bool {
+        (&self.title, self.authored_date) == (&other.title, other.authored_date)
+    }
 }
 
 #[derive(Deserialize)]
@@ -62,20 +112,24 @@ pub struct Diff {
 }
 
 #[derive(Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "the fields are GitLab's")]
 pub struct MergeRequest {
     id: u64,
-    iid: u64,
+    pub iid: u64,
     web_url: String,
     author: Option<User>,
     state: String,
-    sha: Sha,
-    target_branch: String,
+    #[serde(default)]
+    draft: bool,
+    reviewers: Option<Vec<Account>>,
+    pub sha: Sha,
+    pub target_branch: String,
     merge_commit_sha: Option<Sha>,
     #[serde(default)]
-    squash_on_merge: bool,
-    squash_commit_sha: Option<Sha>,
+    pub squash_on_merge: bool,
+    pub squash_commit_sha: Option<Sha>,
     merge_user: Option<User>,
-    merged_at: Option<Timestamp>,
+    pub merged_at: Option<Timestamp>,
     closed_at: Option<Timestamp>,
     detailed_merge_status: String,
     #[serde(default)]
@@ -109,13 +163,12 @@ impl MergeRequest {
         self.state == "merged" && self.merge_commit_sha.is_none()
     }
 
-    /// What a fast-forward put on the target branch.
-    pub fn landed_commit(&self) -> Option<String> {
-        let unsquashed = (!self.squash_on_merge).then_some(&self.sha);
-        self.squash_commit_sha
-            .as_ref()
-            .or(unsquashed)
-            .map(|sha| sha.0.clone())
+    pub fn reviewer_ids(&self) -> Vec<u64> {
+        self.reviewers
+            .iter()
+            .flatten()
+            .map(|account| account.id)
+            .collect()
     }
 
     fn mergeable(&self) -> Mergeable {
@@ -128,6 +181,7 @@ impl MergeRequest {
                 Mergeable::Unknown
             }
             (status, _) if status == "conflict" || self.has_conflicts => Mergeable::Conflict,
+            ("need_rebase", _) => Mergeable::Behind,
             ("mergeable", None | Some("success" | "skipped")) => Mergeable::Ready,
             ("mergeable", _) => Mergeable::Unchecked,
             _ => Mergeable::Blocked,
@@ -149,6 +203,7 @@ impl MergeRequest {
             url: self.web_url,
             author: name_of(self.author),
             state,
+            is_draft: self.draft,
             head_commit: self.sha.0,
             base_branch: self.target_branch,
             merge_commit: self.merge_commit_sha.filter(|_| is_merged).map(|sha| sha.0),
@@ -194,4 +249,55 @@ pub fn last_push(versions: &[Version], head: &str) -> Option<Timestamp> {
         .filter(|at| *at >= replaced)
         .min();
     Some(pushed.unwrap_or(Timestamp::MAX))
+}
+
+#[derive(Deserialize)]
+pub struct Note {
+    author: Option<Account>,
+    body: String,
+    /// `DiffNote` for a comment on a line.
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    #[serde(default)]
+    system: bool,
+    /// Not for everyone who can see the merge request.
+    #[serde(default)]
+    internal: bool,
+}
+
+/// What a reviewer wrote in asking for changes, from notes that are oldest first. A review is no
+/// object here: it is the notes around the one in which GitLab records the verdict.
+pub fn words_of_review<'a>(notes: &'a [Note], reviewer: &str) -> &'a str {
+    let is_theirs = |note: &&Note| {
+        note.author
+            .as_ref()
+            .is_some_and(|author| author.username == reviewer)
+    };
+    let is_verdict = |note: &&Note| {
+        note.system
+            && ["requested changes", "approved this"]
+                .iter()
+                .any(|start| note.body.starts_with(start))
+    };
+    let theirs: Vec<&Note> = notes.iter().filter(is_theirs).collect();
+    let mut rounds = theirs.rsplit(is_verdict).map(|round| {
+        round
+            .iter()
+            .copied()
+            .filter(|note| !note.system && !note.internal)
+            .collect::<Vec<_>>()
+    });
+    let (after, before) = (
+        rounds.next().unwrap_or_default(),
+        rounds.next().unwrap_or_default(),
+    );
+    let is_summary = |note: &&&Note| note.kind.as_deref() != Some("DiffNote");
+    let summary = before
+        .iter()
+        .rfind(is_summary)
+        .or(after.iter().find(is_summary));
+    summary
+        .or(before.first())
+        .or(after.first())
+        .map_or("", |note| &note.body)
 }

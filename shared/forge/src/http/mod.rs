@@ -1,6 +1,7 @@
 //! Requests to one repository's API: signing in, the write guard, redirects, paging and caching.
 
 mod reply;
+mod sign_in;
 mod transport;
 
 use std::collections::HashMap;
@@ -8,19 +9,19 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::{ACCEPT, ETAG, HeaderMap, HeaderValue, IF_NONE_MATCH, LOCATION};
+use reqwest::header::{ETAG, HeaderMap, IF_NONE_MATCH, LOCATION};
 use reqwest::{Method, StatusCode};
-use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
+use secrecy::SecretString;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use url::Url;
 
 pub use reply::Reply;
+pub use sign_in::{SignIn, token_of};
 pub use transport::Transport;
 
 use crate::error::failure;
-use crate::github::Installation;
-use crate::{Config, Error, Provider, Result, WriteGuard};
+use crate::{Config, Error, Result, WriteGuard};
 
 const MIB: usize = 1 << 20;
 pub const MAX_REPLY_BYTES: usize = 16 * MIB;
@@ -46,33 +47,28 @@ pub fn encode_path(path: &str) -> String {
     encode(path).replace("%2F", "/")
 }
 
-pub enum Auth {
-    Token(SecretString),
-    App(Box<Installation>),
-}
-
-impl Auth {
-    /// A Secret made from a file often ends in a line break, or starts with a byte-order mark.
-    pub fn token(token: &SecretString) -> Result<Self> {
-        let token = token.expose_secret().trim_start_matches('\u{feff}').trim();
-        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(failure!(
-                BadCredential,
-                "the Git token is empty or holds spaces or other stray characters; put only the token in its Secret"
-            ));
-        }
-        Ok(Self::Token(token.into()))
-    }
+/// The ways in which one host's API differs from another's.
+pub struct Dialect {
+    /// Where the API has the repository of this name.
+    pub repository_path: fn(&str) -> String,
+    /// The parameter that sets the size of a page, and its largest value.
+    pub page_size: (&'static str, usize),
+    /// What every request carries, given whether it asks for a file's bytes.
+    pub headers: fn(bool) -> HeaderMap,
+    /// Whether it pays to ask if an answer has changed since the last.
+    pub revalidates: bool,
+    /// The rate limit that an answer announces in a way of the host's own.
+    pub rate_limit: fn(&Reply) -> Option<Error>,
 }
 
 pub struct Api {
     transport: Transport,
-    auth: Auth,
-    provider: Provider,
+    sign_in: Box<dyn SignIn>,
+    dialect: &'static Dialect,
     /// The URL of the API, and of the repository in it.
     pub root: String,
     repository: String,
-    /// Answers by URL. GitHub does not count a request that it answers with "not modified".
+    /// Answers by URL.
     cache: Mutex<HashMap<Url, Reply>>,
 }
 
@@ -95,24 +91,21 @@ enum Expects {
 }
 
 impl Api {
-    pub fn new(config: &Config, root: String, path: &str, auth: Auth) -> Self {
-        let repository = match config.provider {
-            Provider::GitLab => format!("{root}/projects/{}", encode(path)),
-            Provider::GitHub | Provider::Gitea => format!("{root}/repos/{path}"),
-        };
-        let transport = Transport::new(config.ca_bundle.clone());
+    pub fn new(
+        config: &Config,
+        dialect: &'static Dialect,
+        root: String,
+        path: &str,
+        sign_in: Box<dyn SignIn>,
+    ) -> Self {
         Self {
-            transport,
-            auth,
-            provider: config.provider,
+            transport: Transport::new(config.ca_bundle.clone()),
+            sign_in,
+            dialect,
+            repository: format!("{root}{}", (dialect.repository_path)(path)),
             root,
-            repository,
             cache: Mutex::default(),
         }
-    }
-
-    pub fn is_app(&self) -> bool {
-        matches!(self.auth, Auth::App(_))
     }
 
     /// `target` is a path under the repository, or a whole URL.
@@ -141,8 +134,24 @@ impl Api {
         }
     }
 
+    pub fn post<'a>(&'a self, target: &str, body: Value, guard: &'a dyn WriteGuard) -> Call<'a> {
+        self.write(Method::POST, target, body, guard)
+    }
+
+    pub fn put<'a>(&'a self, target: &str, body: Value, guard: &'a dyn WriteGuard) -> Call<'a> {
+        self.write(Method::PUT, target, body, guard)
+    }
+
+    pub fn patch<'a>(&'a self, target: &str, body: Value, guard: &'a dyn WriteGuard) -> Call<'a> {
+        self.write(Method::PATCH, target, body, guard)
+    }
+
+    pub fn delete<'a>(&'a self, target: &str, guard: &'a dyn WriteGuard) -> Call<'a> {
+        self.write(Method::DELETE, target, Value::Null, guard)
+    }
+
     /// A null `body` sends none.
-    pub fn write<'a>(
+    fn write<'a>(
         &'a self,
         method: Method,
         target: &str,
@@ -157,13 +166,17 @@ impl Api {
         }
     }
 
+    /// Reads the start of a list, to show that it can be read.
+    pub async fn peek(&self, path: &str) -> Result<Reply> {
+        let target = format!("{path}?{}=1", self.dialect.page_size.0);
+        let reply = self.get(&target).send().await?;
+        reply.json::<Vec<IgnoredAny>>()?;
+        Ok(reply)
+    }
+
     /// Every item of a list. One too long to read is an error, never a shorter list.
     pub async fn list<T: DeserializeOwned>(&self, target: &str) -> Result<Vec<T>> {
-        let (size_name, size) = if self.provider == Provider::Gitea {
-            ("limit", 50)
-        } else {
-            ("per_page", 100)
-        };
+        let (size_name, size) = self.dialect.page_size;
         let (path, filter) = target.split_once('?').unwrap_or((target, ""));
         let numbered = |page: usize| {
             format!("{filter}&{size_name}={size}&page={page}")
@@ -177,7 +190,7 @@ impl Api {
             let found: Vec<T> = reply.json()?;
             let count = found.len();
             items.extend(found);
-            // Gitea does not link every list, and a cached page does not know of a later one.
+            // A host may not link every list, and a cached page does not know of a later one.
             let has_more = count >= size
                 || count > 0 && reply.number("x-total-count") > Some(items.len() as u64);
             match reply.next_page_query() {
@@ -266,27 +279,20 @@ impl Call<'_> {
         }
     }
 
-    /// The host's answer, whatever its status.
+    /// The host's answer, whatever its status, unless that is one of its own rate limits.
     pub async fn send(self) -> Result<Reply> {
-        let installation = match &self.api.auth {
-            Auth::Token(token) => return self.follow(token).await,
-            Auth::App(installation) => installation,
-        };
-        for _ in 0..2 {
-            let reply = self
-                .follow(&installation.token(&self.api.transport).await?)
-                .await?;
-            if reply.status != StatusCode::UNAUTHORIZED {
-                return Ok(reply);
+        let Api {
+            sign_in, transport, ..
+        } = self.api;
+        let mut may_renew = true;
+        loop {
+            let reply = self.follow(&sign_in.token(transport).await?).await?;
+            let is_refused = reply.status == StatusCode::UNAUTHORIZED;
+            if !(is_refused && sign_in.drop_token().await? && may_renew) {
+                return (self.api.dialect.rate_limit)(&reply).map_or(Ok(reply), Err);
             }
-            if !installation.forget_unless_new().await {
-                break;
-            }
+            may_renew = false;
         }
-        Err(failure!(
-            Unavailable,
-            "GitHub does not accept the App's new token yet, which takes a few seconds"
-        ))
     }
 
     async fn follow(&self, token: &SecretString) -> Result<Reply> {
@@ -330,16 +336,13 @@ impl Call<'_> {
         token: Option<&SecretString>,
     ) -> Result<Reply, transport::Failure> {
         let api = self.api;
-        let is_cacheable = api.provider == Provider::GitHub
-            && self.method == Method::GET
-            && self.expects == Expects::Json;
+        let is_cacheable =
+            api.dialect.revalidates && self.method == Method::GET && self.expects == Expects::Json;
         let cached = is_cacheable
             .then(|| api.cache().get(url).cloned())
             .flatten();
         let mut request = api.transport.request(self.method.clone(), url.as_str())?;
-        if api.provider == Provider::GitHub {
-            request = request.headers(github_headers(self.expects == Expects::File));
-        }
+        request = request.headers((api.dialect.headers)(self.expects == Expects::File));
         if let Some(etag) = cached.as_ref().and_then(|reply| reply.headers.get(ETAG)) {
             request = request.header(IF_NONE_MATCH, etag);
         }
@@ -357,23 +360,12 @@ impl Call<'_> {
         if is_cacheable {
             api.remember(url.clone(), &reply);
         }
-        Ok(cached
-            .filter(|_| reply.status == StatusCode::NOT_MODIFIED)
-            .unwrap_or(reply))
+        Ok(match cached {
+            Some(mut cached) if reply.status == StatusCode::NOT_MODIFIED => {
+                cached.headers.extend(reply.headers);
+                cached
+            }
+            _ => reply,
+        })
     }
-}
-
-pub fn github_headers(wants_raw_file: bool) -> HeaderMap {
-    let accept = if wants_raw_file {
-        "application/vnd.github.raw+json"
-    } else {
-        "application/vnd.github+json"
-    };
-    let mut headers = HeaderMap::new();
-    headers.insert(ACCEPT, HeaderValue::from_static(accept));
-    headers.insert(
-        "x-github-api-version",
-        HeaderValue::from_static("2022-11-28"),
-    );
-    headers
 }

@@ -14,7 +14,7 @@ use crate::error::{failure, one_line};
 use crate::{Error, Result};
 
 const MAX_QUOTED_BYTES: usize = 240;
-/// What GitHub asks for when it names no wait.
+/// For a host that names no wait.
 const DEFAULT_WAIT_SECONDS: u64 = 60;
 /// No host's window is longer.
 const MAX_WAIT_SECONDS: u64 = 3600;
@@ -117,18 +117,17 @@ impl Reply {
         format!("HTTP {}{separator}{message}", self.status.as_u16())
     }
 
-    pub fn rate_limited(&self) -> Error {
-        let is_spent = |prefix: &&str| self.number(&format!("{prefix}-remaining")) == Some(0);
-        let until_reset = || {
-            let reset = self.number(&format!(
-                "{}-reset",
-                ["x-ratelimit", "ratelimit"].into_iter().find(is_spent)?
-            ))?;
-            Some(reset.saturating_sub(Timestamp::now().as_second().unsigned_abs()))
-        };
+    /// The seconds until a spent quota is reset, by the headers whose names start with `prefix`.
+    pub fn until_reset(&self, prefix: &str) -> Option<u64> {
+        let reset = self.number(&format!("{prefix}-reset"))?;
+        (self.number(&format!("{prefix}-remaining"))? == 0)
+            .then(|| reset.saturating_sub(Timestamp::now().as_second().unsigned_abs()))
+    }
+
+    pub fn rate_limited(&self, until_reset: Option<u64>) -> Error {
         let seconds = self
             .number("retry-after")
-            .or_else(until_reset)
+            .or(until_reset)
             .unwrap_or(DEFAULT_WAIT_SECONDS);
         Error::RateLimited {
             host: self.host.clone(),
@@ -145,8 +144,8 @@ impl Reply {
                 .any(|phrase| self.says(phrase))
         };
         match self.status.as_u16() {
-            429 => self.rate_limited(),
-            403 | 503 if is_limit() => self.rate_limited(),
+            429 => self.rate_limited(None),
+            403 | 503 if is_limit() => self.rate_limited(None),
             401 => failure!(
                 BadCredential,
                 "{host} rejects the token ({said}); it is wrong, expired or revoked, so put a new one in its Secret"

@@ -1,7 +1,8 @@
-//! RS256 signatures from a key that never leaves its vault. One is needed about once an hour.
+//! RS256 signatures by a GitHub App's key. One is needed about once an hour.
 
 mod aws;
 mod azure;
+mod private_key;
 
 use crate::{Cloud, Result, Signer};
 
@@ -10,5 +11,6 @@ pub async fn sign(signer: &Signer, cloud: &Cloud, message: &[u8]) -> Result<Vec<
     match signer {
         Signer::AwsKms { key_id } => Box::pin(aws::sign(cloud, key_id, message)).await,
         Signer::AzureKeyVault { key_id } => Box::pin(azure::sign(cloud, key_id, message)).await,
+        Signer::PrivateKey(pem) => private_key::sign(pem, message),
     }
 }

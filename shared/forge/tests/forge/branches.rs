@@ -15,6 +15,7 @@ on_every_host!(
     a_commit_is_made_once_whichever_reply_is_lost,
     a_commit_sits_on_its_base_whatever_has_become_of_the_base_branch,
     a_branch_that_holds_other_work_is_neither_adopted_nor_deleted,
+    only_branches_under_the_configured_prefix_are_written,
 );
 
 async fn reads_give_the_exact_bytes_of_a_commit_and_tell_absence_from_failure(
@@ -29,7 +30,7 @@ async fn reads_give_the_exact_bytes_of_a_commit_and_tell_absence_from_failure(
     let later = repository
         .commit("main", "Change it", &[(PATH, AFTER)])
         .await?;
-    forge.check_access().await?;
+    forge.check_access(None).await?;
     assert_eq!(forge.default_branch().await?, "main");
     assert_eq!(forge.branch_head("main").await?.as_ref(), Some(&later));
     assert_eq!(forge.branch_head("mai").await?, None);
@@ -186,5 +187,40 @@ async fn a_branch_that_holds_other_work_is_neither_adopted_nor_deleted(host: Hos
         forge.delete_branch("main", base, &allow).await,
         Err(Error::Invalid(_))
     ));
+    Ok(())
+}
+
+async fn only_branches_under_the_configured_prefix_are_written(host: Host) -> Result<()> {
+    for prefix in ["fix/", ""] {
+        let forge = host.connect_with(|config| config.branch_prefix = prefix.into())?;
+        let refused = [
+            forge
+                .commit_to_new_branch(&host.new_commit(), &allow)
+                .await
+                .err(),
+            forge.delete_branch("main", &host.base, &allow).await.err(),
+        ];
+        assert!(
+            refused
+                .iter()
+                .all(|error| matches!(error, Some(Error::Invalid(_)))),
+            "{refused:?}"
+        );
+    }
+    assert_eq!(host.repository.traffic().writes(), 0);
+
+    let forge = host.connect_with(|config| config.branch_prefix = "fix/".into())?;
+    let commit = NewCommit {
+        branch: "fix/web".into(),
+        message: "fix(web): raise the limit\n\nWhy.\n\nSigned-off-by: Stanch <stanch@example.com>"
+            .into(),
+        ..host.new_commit()
+    };
+    let head = forge.commit_to_new_branch(&commit, &allow).await?;
+    assert_eq!(
+        host.repository.commit_message(&head).await?,
+        commit.message.as_str()
+    );
+    assert!(forge.delete_branch("fix/web", &head, &allow).await?);
     Ok(())
 }

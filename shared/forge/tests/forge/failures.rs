@@ -30,7 +30,7 @@ async fn look_up_errors(forge: &dyn Forge, commit: &str) -> Result<Vec<Error>> {
         forge.find_pull_request(BRANCH, "main").await.err(),
         forge.find_issue(&key).await.err(),
         forge.archive(commit).await.err(),
-        forge.check_access().await.err(),
+        forge.check_access(None).await.err(),
     ];
     errors
         .iter()
@@ -103,7 +103,7 @@ async fn a_failed_look_up_is_an_error_that_names_the_cause_and_never_absence(
     );
     let echoed = host
         .forge
-        .check_access()
+        .check_access(None)
         .await
         .err()
         .context("it succeeded")?

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use stanch_forge::{
-    Access, Config, Credential, Error, FileChange, Forge, Mergeable, NewCommit, NewPullRequest,
-    Provider, PullRequest, connect,
+    Access, Config, Credential, Error, FileChange, Forge, MergeOutcome, Mergeable, NewCommit,
+    NewPullRequest, Provider, PullRequest, connect,
 };
-use stanch_sandbox::git_host::{self, HostedRepository};
+use stanch_sandbox::git_host::{self, HostedRepository, StandIn};
 use stanch_sandbox::{eventually, tls};
+
+use crate::schemas::CheckedOnDrop;
 
 pub const BRANCH: &str = "stanch/shop/web-1a2b";
 pub const PATH: &str = "apps/web +1.yaml";
@@ -25,12 +27,34 @@ pub struct Host<Repository: ?Sized = dyn HostedRepository> {
     pub config: Config,
     pub forge: Arc<dyn Forge>,
     pub base: String,
+    _schemas: CheckedOnDrop,
 }
 
 impl Host {
     pub async fn start(provider: git_host::Provider) -> Result<Self> {
         Self::over(git_host::create(provider, FILES).await?).await
     }
+}
+
+pub async fn github() -> Result<Host<StandIn>> {
+    Host::over(Box::new(StandIn::github(FILES).await?)).await
+}
+
+pub async fn gitlab() -> Result<Host<StandIn>> {
+    Host::over(Box::new(StandIn::gitlab(FILES).await?)).await
+}
+
+/// Repeats for as long as the host says "not yet", as a caller does.
+pub async fn settled<F>(attempt: impl Fn() -> F) -> Result<F::Output>
+where
+    F: Future<Output = Result<MergeOutcome, Error>>,
+{
+    eventually("the host has decided", || async {
+        let outcome = attempt().await;
+        ensure!(outcome != Ok(MergeOutcome::NotYet));
+        Ok(outcome)
+    })
+    .await
 }
 
 impl<Repository: HostedRepository + ?Sized> Host<Repository> {
@@ -47,10 +71,12 @@ impl<Repository: HostedRepository + ?Sized> Host<Repository> {
             ca_bundle: Some(tls::ca_pem().into()),
             credential: Credential::Token(format!("{}\n", endpoint.token).into()),
             access: Access::Write,
+            branch_prefix: "stanch/".into(),
         };
         Ok(Self {
             forge: connect(&config)?,
             base: repository.head("main").await?,
+            _schemas: CheckedOnDrop::new(endpoint.provider, repository.traffic()),
             config,
             repository,
         })
@@ -60,6 +86,10 @@ impl<Repository: HostedRepository + ?Sized> Host<Repository> {
         let mut config = self.config.clone();
         change(&mut config);
         Ok(connect(&config)?)
+    }
+
+    pub fn with_token(&self, token: &str) -> Result<Arc<dyn Forge>> {
+        self.connect_with(|config| config.credential = Credential::Token(token.into()))
     }
 
     pub fn new_commit(&self) -> NewCommit {
@@ -114,6 +144,41 @@ impl<Repository: HostedRepository + ?Sized> Host<Repository> {
         .await
     }
 
+    /// The host's first answer other than "not yet".
+    pub async fn merge_or_queue(&self, pull: &PullRequest) -> Result<MergeOutcome> {
+        let forge = &self.forge;
+        let attempt = || async {
+            let now = forge.pull_request(pull.number).await?;
+            forge.merge_or_queue(&now, &pull.head_commit, &allow).await
+        };
+        Ok(settled(attempt).await??)
+    }
+
+    /// Why it is neither merged nor queued.
+    pub async fn refusal(&self, pull: &PullRequest) -> Result<String> {
+        match self
+            .merge_or_queue(pull)
+            .await
+            .map_err(anyhow::Error::downcast)
+        {
+            Err(Ok(Error::Refused(line))) => Ok(line.into()),
+            other => bail!("it was not refused: {other:?}"),
+        }
+    }
+
+    pub async fn will_merge(&self, number: u64) -> Result<bool> {
+        let pull = self.forge.pull_request(number).await?;
+        Ok(self.forge.auto_merge_enabled(&pull).await?)
+    }
+
+    /// Someone else's commit on `main`.
+    pub async fn move_on(&self) -> Result<String> {
+        let head = self.repository.head("main").await?;
+        self.repository
+            .commit("main", "Move on", &[("other.txt", &head)])
+            .await
+    }
+
     /// Pushes to the pull request's branch as a person, and waits until that shows.
     pub async fn push_to(&self, number: u64) -> Result<PullRequest> {
         let head = self
@@ -133,5 +198,6 @@ pub fn new_pull_request() -> NewPullRequest {
         base_branch: "main".into(),
         title: "Raise the limit".into(),
         body: "It logged password=hunter2\n/close".into(),
+        is_draft: false,
     }
 }

@@ -19,10 +19,15 @@ macro_rules! on_every_host {
     };
 }
 
+mod access;
 mod branches;
 mod failures;
 mod host;
 mod merging;
 mod particulars;
 mod pull_requests;
+mod queues;
+mod routing;
+mod rules;
+mod schemas;
 mod signers;

@@ -1,11 +1,10 @@
 //! Merges by people and by Stanch.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use stanch_forge::{Error, MergeOutcome, NewCommit, NewPullRequest, PullRequestState, Thread};
-use stanch_sandbox::eventually;
 use stanch_sandbox::git_host::{Merge, REVIEWER};
 
-use crate::host::{AFTER, BRANCH, Host, PATH, allow, new_pull_request};
+use crate::host::{AFTER, BRANCH, Host, PATH, allow, new_pull_request, settled};
 
 on_every_host!(
     a_whole_remediation_stays_within_its_budget_of_calls,
@@ -100,29 +99,6 @@ async fn the_merge_commit_is_the_one_on_the_base_branch_by_any_method(host: Host
     Ok(())
 }
 
-/// Repeats for as long as the host says "not yet", as a caller does.
-async fn settled<F>(attempt: impl Fn() -> F) -> Result<F::Output>
-where
-    F: Future<Output = Result<MergeOutcome, Error>>,
-{
-    eventually("the host has decided", || async {
-        let outcome = attempt().await;
-        ensure!(outcome != Ok(MergeOutcome::NotYet));
-        Ok(outcome)
-    })
-    .await
-}
-
-async fn merge_or_queue(host: &Host, number: u64, head: &str) -> Result<MergeOutcome> {
-    let forge = &host.forge;
-    Ok(settled(|| async {
-        forge
-            .merge_or_queue(&forge.pull_request(number).await?, head, &allow)
-            .await
-    })
-    .await??)
-}
-
 async fn a_ready_pull_request_is_merged_but_not_past_a_running_check_or_a_push(
     host: Host,
 ) -> Result<()> {
@@ -147,10 +123,7 @@ async fn a_ready_pull_request_is_merged_but_not_past_a_running_check_or_a_push(
         MergeOutcome::NotYet
     );
     repository.set_check(head, "lint", "success").await?;
-    assert_eq!(
-        merge_or_queue(&host, number, head).await?,
-        MergeOutcome::Merged
-    );
+    assert_eq!(host.merge_or_queue(&pushed).await?, MergeOutcome::Merged);
     assert_eq!(
         forge.merge_or_queue(&pushed, head, &allow).await?,
         MergeOutcome::Merged
@@ -168,17 +141,10 @@ async fn auto_merge_waits_for_the_rules_and_can_be_turned_off(host: Host) -> Res
     } = &host;
     repository.protect("main", 0, &["ci"]).await?;
     let pull = host.open().await?;
-    let is_on = || async {
-        forge
-            .auto_merge_enabled(&forge.pull_request(pull.number).await?)
-            .await
-    };
+    let is_on = || host.will_merge(pull.number);
     assert!(!is_on().await?);
     for _ in 0..2 {
-        assert_eq!(
-            merge_or_queue(&host, pull.number, &pull.head_commit).await?,
-            MergeOutcome::Queued
-        );
+        assert_eq!(host.merge_or_queue(&pull).await?, MergeOutcome::Queued);
         assert!(is_on().await?);
     }
     for _ in 0..2 {
@@ -187,7 +153,7 @@ async fn auto_merge_waits_for_the_rules_and_can_be_turned_off(host: Host) -> Res
     }
     assert_eq!(repository.head("main").await?, host.base);
 
-    merge_or_queue(&host, pull.number, &pull.head_commit).await?;
+    host.merge_or_queue(&pull).await?;
     repository
         .set_check(&pull.head_commit, "ci", "success")
         .await?;

@@ -5,17 +5,10 @@ use axum::http::StatusCode;
 use stanch_forge::{Error, MergeOutcome, PullRequestState, Thread};
 use stanch_sandbox::git_host::{Fault, HostedRepository, Merge, Review, StandIn};
 
-use crate::host::{BRANCH, FILES, Host, allow};
-
-pub async fn github() -> Result<Host<StandIn>> {
-    Host::over(Box::new(StandIn::github(FILES).await?)).await
-}
+use crate::host::{BRANCH, Host, allow, github, gitlab};
 
 async fn both() -> Result<[Host<StandIn>; 2]> {
-    Ok([
-        github().await?,
-        Host::over(Box::new(StandIn::gitlab(FILES).await?)).await?,
-    ])
+    Ok([github().await?, gitlab().await?])
 }
 
 #[tokio::test]

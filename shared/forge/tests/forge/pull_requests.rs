@@ -5,15 +5,19 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
 use axum::http::HeaderMap;
-use stanch_forge::{Access, Credential, IssueKey, Mergeable, PullRequestState, Thread, webhook};
-use stanch_sandbox::git_host::{BOT, Call, Fault, REVIEWER, Review};
+use stanch_forge::{
+    Access, Credential, IssueKey, Mergeable, NewPullRequest, PullRequestState, Thread, webhook,
+};
+use stanch_sandbox::git_host::{BOT, Call, Fault, HostedRepository, REVIEWER, Review};
 use stanch_sandbox::{eventually, tls};
 
-use crate::host::{BRANCH, Host, PATH, allow, new_pull_request};
+use crate::host::{BRANCH, Host, PATH, allow, gitlab, new_pull_request};
 
 on_every_host!(
     a_branch_has_one_pull_request_whatever_its_state_and_forks_do_not_count,
     an_approval_holds_only_for_the_commit_it_was_given_to,
+    a_request_for_changes_comes_with_the_reviewers_words,
+    a_draft_is_opened_as_one_and_is_never_merged,
     a_comment_is_posted_once_and_an_imitation_does_not_stop_it,
     an_issue_is_opened_once_with_a_token_for_issues_alone,
     webhooks_are_verified_and_name_the_branch,
@@ -90,7 +94,7 @@ async fn an_approval_holds_only_for_the_commit_it_was_given_to(host: Host) -> Re
     repository
         .review(pull.number, Review::RequestChanges)
         .await?;
-    assert_eq!(forge.review(&pull).await?.changes_requested_by, [REVIEWER]);
+    assert_eq!(forge.review(&pull).await?.changes_requested[0].by, REVIEWER);
     repository.review(pull.number, Review::Approve).await?;
     let review = forge.review(&pull).await?;
     assert!(
@@ -100,6 +104,53 @@ async fn an_approval_holds_only_for_the_commit_it_was_given_to(host: Host) -> Re
 
     let pushed = host.push_to(pull.number).await?;
     assert!(!forge.review(&pushed).await?.is_approved());
+    Ok(())
+}
+
+async fn a_request_for_changes_comes_with_the_reviewers_words(host: Host) -> Result<()> {
+    let pull = host.open().await?;
+    let comments = [("apps/patch.yaml", "Why is this new?")];
+    for (summary, quoted) in [
+        ("Find the leak first.\n", "Find the leak first."),
+        ("", "Why is this new?"),
+        ("It logs password=hunter2", "It logs password=[REDACTED]"),
+    ] {
+        host.repository
+            .request_changes(pull.number, summary, &comments)
+            .await?;
+        let review = host.forge.review(&pull).await?;
+        let requests = review.changes_requested.iter();
+        let words: Vec<_> = requests
+            .map(|request| (request.by.as_str(), request.comment.as_str()))
+            .collect();
+        assert_eq!(words, [(REVIEWER, quoted)]);
+    }
+    Ok(())
+}
+
+async fn a_draft_is_opened_as_one_and_is_never_merged(host: Host) -> Result<()> {
+    host.forge
+        .commit_to_new_branch(&host.new_commit(), &allow)
+        .await?;
+    let new = NewPullRequest {
+        title: "Raise the limit ".repeat(20).into(),
+        is_draft: true,
+        ..new_pull_request()
+    };
+    let pull = host.forge.open_pull_request(&new, &allow).await?;
+    let seen = host.repository.pull_request(pull.number).await?;
+    assert!(
+        pull.is_draft && seen.is_draft && seen.title.len() <= 250,
+        "{seen:?}"
+    );
+    assert_eq!(
+        host.assessed(pull.number).await?.mergeable,
+        Mergeable::Blocked
+    );
+
+    let writes = host.repository.traffic().writes();
+    assert!(host.refusal(&pull).await?.contains("is a draft"));
+    assert_eq!(host.repository.traffic().writes(), writes);
     Ok(())
 }
 
@@ -141,13 +192,13 @@ async fn an_issue_is_opened_once_with_a_token_for_issues_alone(host: Host) -> Re
     let credential = Credential::Token(repository.endpoint().issues_token.as_str().into());
     assert!(
         host.connect_with(|config| config.credential = credential.clone())?
-            .check_access()
+            .check_access(None)
             .await
             .is_err()
     );
     let forge = host
         .connect_with(|config| (config.credential, config.access) = (credential, Access::Issues))?;
-    forge.check_access().await?;
+    forge.check_access(None).await?;
     let key = IssueKey {
         marker: "shop/web --> 1".into(),
         since: jiff::Timestamp::now(),
@@ -186,6 +237,19 @@ async fn an_issue_is_opened_once_with_a_token_for_issues_alone(host: Host) -> Re
 }
 
 async fn webhooks_are_verified_and_name_the_branch(host: Host) -> Result<()> {
+    receive_webhooks(&host, "right", "wrong").await
+}
+
+#[tokio::test]
+async fn gitlab_can_sign_its_webhooks_with_a_signing_token() -> Result<()> {
+    receive_webhooks(&gitlab().await?, "whsec_cmlnaHQ=", "whsec_d3Jvbmc=").await
+}
+
+async fn receive_webhooks(
+    host: &Host<impl HostedRepository + ?Sized>,
+    right: &'static str,
+    wrong: &'static str,
+) -> Result<()> {
     let notices = Arc::new(Mutex::new(Vec::new()));
     let received = notices.clone();
     let receive = move |headers: HeaderMap, body: Bytes| async move {
@@ -196,7 +260,7 @@ async fn webhooks_are_verified_and_name_the_branch(host: Host) -> Result<()> {
                 &body,
             )
         };
-        if is_signed_with("right") && !is_signed_with("wrong") {
+        if is_signed_with(right) && !is_signed_with(wrong) {
             received
                 .lock()
                 .expect("no panic while it is held")
@@ -205,7 +269,7 @@ async fn webhooks_are_verified_and_name_the_branch(host: Host) -> Result<()> {
     };
     let server = tls::serve(axum::Router::new().fallback(receive)).await?;
     let number = host.open().await?.number;
-    host.repository.add_webhook(&server.url, "right").await?;
+    host.repository.add_webhook(&server.url, right).await?;
     host.repository.review(number, Review::Approve).await?;
     host.repository
         .commit("main", "Move on", &[("other.txt", "x\n")])
