@@ -39,7 +39,7 @@ impl<T: Into<Setback>> From<T> for Unproven {
 
 pub fn unproven(error: stanch_gitops::Error) -> Unproven {
     let stanch_gitops::Error::Refused(refusal) = error else {
-        return error.into();
+        return Setback::new(Reason::SourceUnavailable, &error).into();
     };
     let file = refusal
         .file

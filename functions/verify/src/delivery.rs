@@ -37,14 +37,16 @@ pub async fn read(
 ) -> Result<Delivery, Setback> {
     let status = request.state();
     let progress =
-        match stanch_gitops::progress(&ClusterObjects(&context.cluster), &target.object).await {
-            Err(stanch_gitops::Error::Refused(refusal)) => {
+        match stanch_delivery::progress(&ClusterObjects(&context.cluster), &target.object).await {
+            Err(stanch_delivery::Error::Refused { message, .. }) => {
                 return Ok(Delivery {
-                    deliverer: format!("Its deliverer ({refusal})"),
+                    deliverer: format!("Its deliverer ({message})"),
                     ..Delivery::default()
                 });
             }
-            progress => progress?,
+            progress => {
+                progress.map_err(|error| Setback::new(Reason::SourceUnavailable, &error))?
+            }
         };
     let merge = status
         .pull_request

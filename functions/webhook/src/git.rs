@@ -6,8 +6,8 @@ use http::StatusCode;
 use stanch_api::{
     Function, GitRepository, Look, Managed, Message, RemediationPhase, RemediationRequest,
 };
+use stanch_delivery::same_repository;
 use stanch_forge::webhook::{is_authentic, parse};
-use stanch_gitops::same_repository;
 use stanch_requests::{open_requests, read_settings};
 use stanch_runtime::{Context, SecretError, queue::Queues};
 

@@ -60,6 +60,22 @@ pub enum Reason {
     InvalidChange,
 }
 
+impl From<stanch_delivery::Error> for Error {
+    fn from(error: stanch_delivery::Error) -> Self {
+        use stanch_delivery::Reason as Untraced;
+        let stanch_delivery::Error::Refused { reason, message } = error else {
+            return Self::Transient(error.to_string());
+        };
+        let reason = match reason {
+            Untraced::NotDelivered => Reason::NotDelivered,
+            Untraced::OperatorManaged => Reason::OperatorManaged,
+            Untraced::NotInGit => Reason::NotInGit,
+            Untraced::Pinned => Reason::Pinned,
+        };
+        reason.because(message)
+    }
+}
+
 impl Reason {
     pub(crate) fn because(self, message: impl Into<String>) -> Error {
         Error::Refused(Refusal {

@@ -44,9 +44,3 @@ impl From<ClusterError> for Setback {
         Self::new(Reason::ClusterLookupFailed, &error)
     }
 }
-
-impl From<stanch_gitops::Error> for Setback {
-    fn from(error: stanch_gitops::Error) -> Self {
-        Self::new(Reason::SourceUnavailable, &error)
-    }
-}

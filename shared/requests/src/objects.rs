@@ -1,8 +1,8 @@
 use serde_json::Value;
-use stanch_gitops::{LookupError, Objects};
+use stanch_delivery::{LookupError, Objects};
 use stanch_runtime::Cluster;
 
-/// Lets the GitOps engine read Flux's and Argo CD's objects from the cluster.
+/// Reads Flux's and Argo CD's objects from the cluster.
 pub struct ClusterObjects<'a>(pub &'a Cluster);
 
 #[async_trait::async_trait]

@@ -168,12 +168,12 @@ async fn delivery_delay(
     cluster: &Cluster,
     target: &Target,
 ) -> anyhow::Result<Option<SignedDuration>> {
-    match stanch_gitops::progress(&ClusterObjects(cluster), &target.object).await {
+    match stanch_delivery::progress(&ClusterObjects(cluster), &target.object).await {
         Ok(progress) if progress.suspended || progress.manual_sync => Ok(None),
         // The source may have just been fetched, and then the deliverer just have run.
         Ok(progress) => Ok(SignedDuration::try_from(progress.interval.saturating_mul(2)).ok()),
         // `policy` will say what is wrong with the delivery.
-        Err(stanch_gitops::Error::Refused(_)) => Ok(Some(SignedDuration::ZERO)),
+        Err(stanch_delivery::Error::Refused { .. }) => Ok(Some(SignedDuration::ZERO)),
         Err(error) => Err(error.into()),
     }
 }

@@ -7,6 +7,7 @@ use stanch_quantity::Bytes;
 
 use super::{
     discover::{Unit, expand, heads},
+    missing::sets_memory_limit,
     team::{at_once, for_each_head},
 };
 use crate::{
@@ -203,7 +204,7 @@ fn fix_alone(session: &mut Session, unit: &Unit, target: &Target, wish: Wish) ->
 fn limit_of_another_kind(object: &Object) -> Option<Error> {
     let kind = &object.id.kind;
     let is_known = containers(&object.body).is_some() || object.deliverer().is_some();
-    if is_known || kind == "CustomResourceDefinition" || !object.sets_memory_limit() {
+    if is_known || kind == "CustomResourceDefinition" || !sets_memory_limit(object) {
         return None;
     }
     Some(if object.is_custom_resource() {

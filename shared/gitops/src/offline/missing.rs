@@ -5,6 +5,7 @@ use crate::{
     Checkout, Clues, Field,
     error::{Error, Reason},
     object::{Object, ObjectId},
+    yaml::leaves,
 };
 
 /// `errors` says for each unit why the target is not among its objects.
@@ -38,7 +39,7 @@ pub(super) fn explain(
             failed
                 .is_none_or(|(unit, _)| !is_namesake(unit) && is_named_after_kind(target, resource))
         });
-    let maker = makers.max_by_key(|(_, it)| (it.sets_memory_limit(), it.id.name.len()));
+    let maker = makers.max_by_key(|(_, it)| (sets_memory_limit(it), it.id.name.len()));
     match (maker, failed, errors) {
         (Some((unit, resource)), ..) => {
             let message = format!(
@@ -69,5 +70,11 @@ fn may_make(resource: &Object, workload: &ObjectId) -> bool {
     resource.is_custom_resource()
         && may_be_beside
         && workload.has_in_name(name)
-        && (resource.sets_memory_limit() || is_named_after_kind(workload, resource))
+        && (sets_memory_limit(resource) || is_named_after_kind(workload, resource))
+}
+
+pub(super) fn sets_memory_limit(object: &Object) -> bool {
+    leaves(&object.body)
+        .iter()
+        .any(|(route, _)| route.ends_with("limits.memory"))
 }

@@ -2,36 +2,15 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::digest;
 use serde_json::{Value, json};
 
 use super::{Layer, Pass, chart::Release, flux::PLACEHOLDER, in_namespace};
 use crate::{
     checkout::join,
     error::{Reason, Result},
-    object::{Fields, Object, ObjectId, scalar_text},
+    object::{Fields, Object, ObjectId, release_name, scalar_text},
     yaml::Route,
 };
-
-const MAX_RELEASE_NAME: usize = 53;
-
-pub(crate) fn release_name(release: &Object) -> String {
-    let name = match (
-        release.body.text("/spec/releaseName"),
-        release.body.text("/spec/targetNamespace"),
-    ) {
-        ("", "") => release.id.name.clone(),
-        ("", namespace) => format!("{namespace}-{}", release.id.name),
-        (name, _) => name.to_owned(),
-    };
-    let Some(start) = name.get(..40).filter(|_| name.len() > MAX_RELEASE_NAME) else {
-        return name;
-    };
-    format!(
-        "{start}-{}",
-        hex::encode(&digest::digest(&digest::SHA256, name.as_bytes()).as_ref()[..6])
-    )
-}
 
 impl Pass<'_, '_> {
     pub fn helm_release(&mut self, flux: &Object) -> Result<Vec<Object>> {

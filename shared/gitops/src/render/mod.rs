@@ -26,7 +26,6 @@ pub(crate) use application_set::applications;
 pub(crate) use argo::directory_filter;
 pub(crate) use chart::{CHART_FILE, local_dependencies};
 pub(crate) use folder::{is_manifest, scan_like_flux};
-pub(crate) use helm_release::release_name;
 pub(crate) use pass::objects_in;
 pub use process::find_renderers;
 use serde::Serialize;

@@ -94,7 +94,10 @@ impl<'a, 's> Pass<'a, 's> {
             Some(source) if !is_local || (source.pinned && self.delivers_values()) => {
                 self.mount_git(source)
             }
-            Some(source) => source.require_branch(deliverer).map(|()| String::new()),
+            Some(source) => {
+                source.require_branch(deliverer)?;
+                Ok(String::new())
+            }
             None if matches!(self.recipe.repository, Repository::Clone(_)) => Ok(String::new()),
             None => {
                 Err(Reason::NotDelivered

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use stanch_gitops::{Delivery, Error, Progress, Reason, progress, same_repository, trace};
+use stanch_delivery::{Progress, progress};
+use stanch_gitops::{Delivery, Error, Reason, same_repository, trace};
 
 use crate::{argo, helm_release, support::*};
 

@@ -3,5 +3,6 @@
 mod access;
 mod doctor;
 mod helm;
+mod links;
 mod stack;
 mod trial;

@@ -4,11 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{
-    GitSource, Objects,
-    owners::{Cluster, Lineage},
-};
 use crate::{
+    Deliverers, GitSource, Lineage, Objects,
     error::Result,
     object::{Deliverer, Fields, Object, ObjectId},
 };
@@ -32,7 +29,7 @@ pub struct Progress {
 }
 
 pub async fn progress(objects: &dyn Objects, live_object: &Value) -> Result<Progress> {
-    let cluster = Cluster(objects);
+    let cluster = Deliverers(objects);
     let Lineage { chain, holder, git } = cluster.lineage(live_object).await?;
     let links = &chain[..=holder];
     let sources = cluster.sources(&chain[holder]).await?;

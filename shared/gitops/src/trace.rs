@@ -1,61 +1,21 @@
-//! From a live object to the Flux or Argo CD objects that deliver it.
-
-mod owners;
-mod progress;
-mod source;
+//! From a live object to the recipes by which its deliverers render it.
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use async_trait::async_trait;
-pub use progress::{Progress, progress};
 use serde_json::Value;
-pub use source::same_repository;
-pub(crate) use source::{GitSource, host_and_path};
+use stanch_delivery::{Deliverers, Lineage, Objects, require_updates};
 
-use self::owners::{Cluster, Lineage};
 use crate::{
     Clues,
-    error::{Error, Result},
+    error::Result,
     object::{Deliverer, Object, ObjectId},
     render::{Head, Recipe, Repository},
 };
 
-/// Read access to a cluster. Secrets are never asked for.
-///
-/// A kind or version that the cluster does not serve reads as `None` or an empty list. Any other
-/// failure is an error, never absence.
-#[async_trait]
-pub trait Objects: Send + Sync {
-    async fn get(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Value>, LookupError>;
-
-    async fn list(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-    ) -> Result<Vec<Value>, LookupError>;
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct LookupError(pub String);
-
-impl From<LookupError> for Error {
-    fn from(cause: LookupError) -> Self {
-        Self::io("read from the cluster", cause)
-    }
-}
-
 /// Where an object comes from.
 #[derive(Clone, Debug)]
 pub struct Origin {
-    /// As the source spells it; compare with [`same_repository`].
+    /// As the source spells it; compare with [`crate::same_repository`].
     pub repository_url: String,
     /// `None` if Argo CD follows `HEAD`, the repository's default branch.
     pub branch: Option<String>,
@@ -79,12 +39,12 @@ impl Origin {
 
 /// The cheap part of [`trace`], which reads only the object's own chain of deliverers.
 pub async fn origin(objects: &dyn Objects, live_object: &Value) -> Result<Origin> {
-    Ok(Origin::of(&Cluster(objects).lineage(live_object).await?))
+    Ok(Origin::of(&Deliverers(objects).lineage(live_object).await?))
 }
 
 /// What the cluster shows about the source of an object that [`trace`] refuses.
 pub async fn clues(objects: &dyn Objects, live_object: &Value) -> Result<Clues> {
-    let (cluster, target) = (Cluster(objects), Object::new(live_object.clone()));
+    let (cluster, target) = (Deliverers(objects), Object::new(live_object.clone()));
     let (subject, deliverers) = match target.controller() {
         Some(resource) => {
             let deliverers = cluster.chain_above_operator(&target, &resource).await?;
@@ -116,13 +76,13 @@ impl fmt::Debug for Delivery {
 
 /// Finds what delivers a workload, an HPA or a ScaledObject. It needs `apiVersion` and `kind`.
 pub async fn trace(objects: &dyn Objects, live_object: &Value) -> Result<Delivery> {
-    let cluster = Cluster(objects);
+    let cluster = Deliverers(objects);
     let lineage = cluster.lineage(live_object).await?;
     let origin = Origin::of(&lineage);
     let Lineage { chain, holder, git } = lineage;
     let target = Object::new(live_object.clone());
     for (object, owner) in [&target].into_iter().chain(&chain[..holder]).zip(&chain) {
-        owners::require_updates(owner, object)?;
+        require_updates(owner, object)?;
     }
 
     let mut context = chain.clone();

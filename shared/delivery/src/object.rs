@@ -2,10 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
+use aws_lc_rs::digest;
 use serde::Serialize;
 use serde_json::Value;
-
-use crate::yaml::leaves;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ObjectId {
@@ -15,7 +14,7 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
-    pub(crate) fn new(kind: &str, namespace: &str, name: &str) -> Self {
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
         Self {
             kind: kind.to_owned(),
             namespace: namespace.to_owned(),
@@ -24,12 +23,12 @@ impl ObjectId {
     }
 
     /// Whether the name is `part`, with or without words before and after it.
-    pub(crate) fn has_in_name(&self, part: &str) -> bool {
+    pub fn has_in_name(&self, part: &str) -> bool {
         format!("-{}-", self.name).contains(&format!("-{part}-"))
     }
 
     /// A manifest may leave its namespace to whoever applies it.
-    pub(crate) fn may_be(&self, other: &Self) -> bool {
+    pub fn may_be(&self, other: &Self) -> bool {
         let open = self.namespace.is_empty() || other.namespace.is_empty();
         self.kind == other.kind
             && self.name == other.name
@@ -48,7 +47,7 @@ impl fmt::Display for ObjectId {
 
 /// The kinds that render or generate other objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Deliverer {
+pub enum Deliverer {
     Kustomization,
     HelmRelease,
     Application,
@@ -56,7 +55,7 @@ pub(crate) enum Deliverer {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Object {
+pub struct Object {
     pub id: ObjectId,
     pub body: Arc<Value>,
 }
@@ -92,12 +91,6 @@ impl Object {
         self.group().contains('.')
             && !self.group().ends_with(".k8s.io")
             && self.deliverer().is_none()
-    }
-
-    pub fn sets_memory_limit(&self) -> bool {
-        leaves(&self.body)
-            .iter()
-            .any(|(route, _)| route.ends_with("limits.memory"))
     }
 
     /// What a `{kind, name, namespace}` reference in this object points to.
@@ -156,8 +149,29 @@ impl Object {
     }
 }
 
+const MAX_RELEASE_NAME: usize = 53;
+
+/// The name of a HelmRelease's release, shortened as helm-controller does it.
+pub fn release_name(release: &Object) -> String {
+    let name = match (
+        release.body.text("/spec/releaseName"),
+        release.body.text("/spec/targetNamespace"),
+    ) {
+        ("", "") => release.id.name.clone(),
+        ("", namespace) => format!("{namespace}-{}", release.id.name),
+        (name, _) => name.to_owned(),
+    };
+    let Some(start) = name.get(..40).filter(|_| name.len() > MAX_RELEASE_NAME) else {
+        return name;
+    };
+    format!(
+        "{start}-{}",
+        hex::encode(&digest::digest(&digest::SHA256, name.as_bytes()).as_ref()[..6])
+    )
+}
+
 /// Reads by JSON pointer, where absent means empty, as it does in Kubernetes.
-pub(crate) trait Fields {
+pub trait Fields {
     fn text(&self, pointer: &str) -> &str;
     fn items(&self, pointer: &str) -> &[Value];
     fn is_true(&self, pointer: &str) -> bool;
@@ -191,7 +205,7 @@ impl Fields for Value {
 }
 
 /// A string or number as text.
-pub(crate) fn scalar_text(value: &Value) -> Option<String> {
+pub fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),

@@ -2,18 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{GitSource, Objects, same_repository};
 use crate::{
+    GitSource, Objects,
     error::{Reason, Result},
-    object::{Deliverer, Fields, Object, ObjectId},
-    render::release_name,
+    object::{Deliverer, Fields, Object, ObjectId, release_name},
+    same_repository,
 };
 
 const MAX_CHAIN: usize = 8;
 
-pub(super) struct Cluster<'a>(pub &'a dyn Objects);
+/// The Flux and Argo CD objects of a cluster.
+pub struct Deliverers<'a>(pub &'a dyn Objects);
 
-pub(super) struct Lineage {
+pub struct Lineage {
     /// The object's deliverer, then that one's, for as long as they read the same branch.
     pub chain: Vec<Object>,
     /// The first in the chain whose Git files can hold the object's values.
@@ -46,7 +47,7 @@ fn typed(mut body: Value, api_version: &str, kind: &str) -> Object {
     Object::new(body)
 }
 
-impl Cluster<'_> {
+impl Deliverers<'_> {
     pub async fn get(&self, id: &ObjectId) -> Result<Option<Object>> {
         for version in api_versions(&id.kind) {
             if let Some(body) = self
@@ -234,7 +235,7 @@ fn holder(chain: &[Object], gits: &[Vec<GitSource>]) -> Option<usize> {
 }
 
 /// Flux still lists an object that it has been told not to update, by a label or an annotation.
-pub(super) fn require_updates(owner: &Object, object: &Object) -> Result<()> {
+pub fn require_updates(owner: &Object, object: &Object) -> Result<()> {
     if owner.deliverer() != Some(Deliverer::Kustomization) {
         return Ok(());
     }

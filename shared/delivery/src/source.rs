@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct GitSource {
+pub struct GitSource {
     pub url: String,
     /// `None` is the default branch.
     pub revision: Option<String>,
@@ -80,7 +80,7 @@ fn looks_pinned(revision: &str) -> bool {
 }
 
 /// The host, with any port, and the path of a URL in HTTP(S), SSH or scp spelling.
-pub(crate) fn host_and_path(url: &str) -> Option<(&str, &str)> {
+pub fn host_and_path(url: &str) -> Option<(&str, &str)> {
     let (authority, path) = match url.split_once("://") {
         Some((_, rest)) => rest.split_once('/')?,
         None => url.split_once(':')?,
