@@ -88,7 +88,7 @@ pub trait HostedRepository: Send + Sync {
     /// Opens a pull request into `main` from a fork's branch of this name.
     async fn open_from_fork(&self, branch: &str) -> Result<u64>;
     async fn review(&self, number: u64, review: Review) -> Result<()>;
-    /// Asks for changes, with a summary, which may be empty, and (path, text) comments on files.
+    /// Asks for changes, with (path, text) comments on files. Gitea takes no empty summary.
     async fn request_changes(
         &self,
         number: u64,

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
 use axum::http::HeaderMap;
 use stanch_forge::{
-    Access, Credential, IssueKey, Mergeable, NewPullRequest, PullRequestState, Thread, webhook,
+    Access, Credential, IssueKey, Mergeable, NewPullRequest, Provider, PullRequestState, Thread,
+    webhook,
 };
 use stanch_sandbox::git_host::{BOT, Call, Fault, HostedRepository, REVIEWER, Review};
 use stanch_sandbox::{eventually, tls};
@@ -110,11 +111,14 @@ async fn an_approval_holds_only_for_the_commit_it_was_given_to(host: Host) -> Re
 async fn a_request_for_changes_comes_with_the_reviewers_words(host: Host) -> Result<()> {
     let pull = host.open().await?;
     let comments = [("apps/patch.yaml", "Why is this new?")];
-    for (summary, quoted) in [
+    let mut cases = vec![
         ("Find the leak first.\n", "Find the leak first."),
         ("", "Why is this new?"),
         ("It logs password=hunter2", "It logs password=[REDACTED]"),
-    ] {
+    ];
+    // Gitea's API takes no such review without a summary.
+    cases.retain(|(summary, _)| !summary.is_empty() || host.config.provider != Provider::Gitea);
+    for (summary, quoted) in cases {
         host.repository
             .request_changes(pull.number, summary, &comments)
             .await?;

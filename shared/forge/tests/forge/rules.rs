@@ -1,31 +1,26 @@
 //! A repository's rules on how, and from where, a pull request is merged.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 use stanch_forge::{MergeOutcome, Mergeable, NewPullRequest, PullRequest};
 use stanch_sandbox::git_host::{HostedRepository, Merge, Provider, StandIn};
-use stanch_sandbox::{Gitea, eventually, tls};
+use stanch_sandbox::{Gitea, tls};
 
 use crate::host::{Host, allow, github, gitlab, new_pull_request};
 
 on_every_host!(
-    a_queued_pull_request_that_falls_behind_says_so,
+    a_queued_pull_request_that_is_behind_says_so,
     a_pull_request_that_is_behind_is_refused_only_under_a_rule,
 );
 
-async fn a_queued_pull_request_that_falls_behind_says_so(host: Host) -> Result<()> {
+async fn a_queued_pull_request_that_is_behind_says_so(host: Host) -> Result<()> {
     let repository = &host.repository;
     repository.protect("main", 0, &["ci"]).await?;
     repository.require_up_to_date("main").await?;
+    // Of a later push, Gitea's rule would learn only in the background.
+    let moved = host.move_on().await?;
     let pull = host.open().await?;
     assert_eq!(host.merge_or_queue(&pull).await?, MergeOutcome::Queued);
-    let moved = host.move_on().await?;
-    // Gitea counts the commits that a branch is behind by in the background.
-    host.wait_for(pull.number, "the push shows", |pull| {
-        pull.mergeable != Mergeable::Unknown
-    })
-    .await?;
-    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     repository
         .set_check(&pull.head_commit, "ci", "success")
         .await?;
@@ -55,21 +50,18 @@ async fn a_pull_request_that_is_behind_is_refused_only_under_a_rule(host: Host) 
 
 #[tokio::test]
 async fn gitea_shows_its_rule_to_an_administrator_and_its_merge_style_to_anyone() -> Result<()> {
-    let (host, gitea) = (Host::start(Provider::Gitea).await?, Gitea::shared().await?);
+    let (mut host, gitea) = (Host::start(Provider::Gitea).await?, Gitea::shared().await?);
     host.repository.protect("main", 0, &[]).await?;
     host.move_on().await?;
-    let pull = host.assessed(host.open().await?.number).await?;
-    let as_owner = host.with_token(&gitea.owner_token)?;
-    assert_eq!(
-        as_owner.pull_request(pull.number).await?.mergeable,
-        Mergeable::Ready
-    );
+    let number = host.open().await?.number;
+    let as_bot = host.forge.clone();
+    host.forge = host.with_token(&gitea.owner_token)?;
+    assert_eq!(host.assessed(number).await?.mergeable, Mergeable::Ready);
     host.repository.require_up_to_date("main").await?;
-    assert_eq!(
-        as_owner.pull_request(pull.number).await?.mergeable,
-        Mergeable::Behind
-    );
+    assert_eq!(host.assessed(number).await?.mergeable, Mergeable::Behind);
 
+    host.forge = as_bot;
+    assert_eq!(host.assessed(number).await?.mergeable, Mergeable::Ready);
     let url = host.config.repository_url.trim_end_matches(".git");
     let settings = json!({
         "has_pull_requests": true,
@@ -83,11 +75,8 @@ async fn gitea_shows_its_rule_to_an_administrator_and_its_merge_style_to_anyone(
         .send()
         .await?
         .error_for_status()?;
-    eventually("it is behind", || async {
-        ensure!(host.forge.pull_request(pull.number).await?.mergeable == Mergeable::Behind);
-        Ok(())
-    })
-    .await
+    assert_eq!(host.assessed(number).await?.mergeable, Mergeable::Behind);
+    Ok(())
 }
 
 async fn merge_commit(host: &Host<StandIn>, pull: &PullRequest) -> Result<Option<String>> {

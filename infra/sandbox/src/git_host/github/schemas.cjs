@@ -41,7 +41,8 @@ function restApi(name) {
   function validator(schema, options) {
     let validate;
     return (value, part) => {
-      validate ??= addFormats(new Ajv({ strict: false, validateSchema: false, ...options })).compile(closed(schema));
+      const lenient = { strict: false, validateSchema: false, logger: false };
+      validate ??= addFormats(new Ajv({ ...lenient, ...options })).compile(closed(schema));
       if (validate(value)) return [];
       return validate.errors.map((error) => `${part}${error.instancePath} ${error.message} ${JSON.stringify(error.params)}`);
     };
