@@ -4,10 +4,10 @@ use futures::future::join_all;
 use jiff::SignedDuration;
 use stanch_api::{
     Function, GitRepository, Managed, READY, RENDERERS_FOUND, Reason, RemediationPolicy,
-    RemediationRequest, RemediationSettings, request_condition::PLAN_FRESH,
+    RemediationRequest, RemediationSettings,
 };
-use stanch_decide::remediation::{Why, permission};
-use stanch_forge::Access;
+use stanch_decide::remediation::{Why, permission, proof};
+use stanch_forge::{Access, Checked};
 use stanch_redact::Redacted;
 use stanch_remediation::{Setback, connect};
 use stanch_requests::{open_requests, read_settings};
@@ -30,10 +30,7 @@ async fn wake_requests(
             continue;
         };
         // A refusal at that commit may have been the old settings' doing.
-        let forget = |request: &mut RemediationRequest| {
-            !request.state().conditions.is_true(PLAN_FRESH)
-                && request.state_mut().checked_commit.take().is_some()
-        };
+        let forget = |request: &mut RemediationRequest| proof::forget_failure(request.state_mut());
         context.update_status(&request, forget).await?;
         context.wake(&request, owner).await?;
     }
@@ -54,16 +51,16 @@ pub async fn check_settings(context: &Context) -> anyhow::Result<()> {
         return Ok(());
     };
     let repositories = &settings.spec.repositories;
-    let checks = join_all(repositories.iter().map(async |repository| {
-        let Why { reason, message } = check_repository(context, repository).await.err()?.0.why;
-        Some(Why::new(
-            reason,
-            format!("The repository {}: {message}.", repository.name),
-        ))
-    }));
-    let problems: Vec<_> = checks.await.into_iter().flatten().collect();
-    for problem in &problems {
-        tracing::error!("{}", Redacted::new(&problem.message));
+    let checks = repositories.iter().map(async |repository| {
+        let checked = check_repository(context, repository).await;
+        (
+            repository.name.as_str(),
+            checked.map_err(|setback| setback.0.why),
+        )
+    });
+    let (is_ready, why) = readiness(&join_all(checks).await);
+    if !is_ready {
+        tracing::error!("{}", Redacted::new(&why.message));
     }
     let now = context.now();
     let (has_renderers, reason, message) =
@@ -77,37 +74,17 @@ pub async fn check_settings(context: &Context) -> anyhow::Result<()> {
         status
             .conditions
             .set(RENDERERS_FOUND, has_renderers, reason, &message, now);
-        if let Some(first) = problems.first() {
-            let all: Vec<_> = problems
-                .iter()
-                .map(|problem| problem.message.as_str())
-                .collect();
-            status
-                .conditions
-                .set(READY, false, first.reason.as_str(), all.join(" "), now);
-            status
+        status
+            .conditions
+            .set(READY, is_ready, why.reason.as_str(), &why.message, now);
+        match why.reason {
+            Reason::NoRepositories => status.wake_at.clear(Function::Policy),
+            Reason::Reachable => status
                 .wake_at
-                .set(Function::Policy, now + CHECK_WHILE_BROKEN);
-        } else if repositories.is_empty() {
-            status.conditions.set(
-                READY,
-                true,
-                "NoRepositories",
-                "No repository is listed, so Stanch only diagnoses.",
-                now,
-            );
-            status.wake_at.clear(Function::Policy);
-        } else {
-            status.conditions.set(
-                READY,
-                true,
-                "Reachable",
-                "Stanch can write to every repository.",
-                now,
-            );
-            status
+                .set(Function::Policy, now + CHECK_WHILE_READY),
+            _ => status
                 .wake_at
-                .set(Function::Policy, now + CHECK_WHILE_READY);
+                .set(Function::Policy, now + CHECK_WHILE_BROKEN),
         }
         true
     };
@@ -115,15 +92,50 @@ pub async fn check_settings(context: &Context) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn check_repository(context: &Context, repository: &GitRepository) -> Result<(), Setback> {
+async fn check_repository(
+    context: &Context,
+    repository: &GitRepository,
+) -> Result<Checked, Setback> {
     if let Some(secret) = &repository.webhook_secret_ref {
         context.cluster.secret(secret).await?;
     }
-    connect(&context.cluster, repository, Access::Write)
-        .await?
-        .check_access(Some(&repository.target_branch))
-        .await?;
-    Ok(())
+    let forge = connect(&context.cluster, repository, Access::Write).await?;
+    Ok(forge.check_access(Some(&repository.target_branch)).await?)
+}
+
+/// Whether the settings are Ready, from the check of each repository. It claims only what was checked.
+fn readiness(checks: &[(&str, Result<Checked, Why>)]) -> (bool, Why) {
+    let problems = || {
+        checks
+            .iter()
+            .filter_map(|(name, checked)| Some((name, checked.as_ref().err()?)))
+    };
+    if let Some((_, first)) = problems().next() {
+        let all = problems().map(|(name, why)| format!("The repository {name}: {}.", why.message));
+        return (
+            false,
+            Why::new(first.reason, all.collect::<Vec<_>>().join(" ")),
+        );
+    }
+    let unchecked = checks
+        .iter()
+        .filter(|(_, checked)| *checked == Ok(Checked::ExceptWriting));
+    let unchecked: Vec<_> = unchecked.map(|(name, _)| *name).collect();
+    let why = if checks.is_empty() {
+        Why::new(
+            Reason::NoRepositories,
+            "No repository is listed, so Stanch only diagnoses.",
+        )
+    } else if unchecked.is_empty() {
+        Why::new(Reason::Reachable, "Stanch can write to every repository.")
+    } else {
+        let message = format!(
+            "Stanch can read every repository. The host does not tell whether the token may write to {}, so only the first pull request will show that.",
+            unchecked.join(", ")
+        );
+        Why::new(Reason::Reachable, message)
+    };
+    (true, why)
 }
 
 pub async fn check_policy(context: &Context, name: &str) -> anyhow::Result<()> {
@@ -153,4 +165,29 @@ pub async fn check_policy(context: &Context, name: &str) -> anyhow::Result<()> {
     };
     context.update_status(&policy, record).await?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_settings_claim_only_what_was_checked() {
+        let moved = Why::new(Reason::Invalid, "it has moved");
+        for (second, is_ready, words) in [
+            (Ok(Checked::Fully), true, "can write to every repository"),
+            (
+                Ok(Checked::ExceptWriting),
+                true,
+                "whether the token may write to b,",
+            ),
+            (Err(moved), false, "The repository b: it has moved."),
+        ] {
+            let found = readiness(&[("a", Ok(Checked::Fully)), ("b", second)]);
+            assert!(
+                found.0 == is_ready && found.1.message.contains(words),
+                "{found:?}"
+            );
+        }
+    }
 }

@@ -8,7 +8,6 @@ mod configuration;
 mod prove;
 mod recheck;
 mod slots;
-mod untraced;
 
 use stanch_api::{Function, Kind, Managed, Message, RemediationPhase};
 use stanch_requests::{read_request, stand_down};
@@ -29,7 +28,7 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
     };
     let status = request.state();
     match status.owner() {
-        Some(Function::Policy) => admit::look(&context, request).await?,
+        Some(Function::Policy) => Box::pin(admit::look(&context, request)).await?,
         Some(Function::PullRequest) if status.phase != RemediationPhase::NeedsIntervention => {
             recheck::look(&context, &request).await?;
         }

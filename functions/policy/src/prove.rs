@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use stanch_api::{
     Action, GitRepository, Reason, RemediationRequest, RemediationSettings, RenderedDifference,
 };
-use stanch_decide::remediation::{Target, Why, paths, source::ProvenEdit};
+use stanch_decide::remediation::{
+    Why, paths,
+    proof::{Basis, ProvenEdit, Unproven},
+};
 use stanch_forge::{Access, Forge};
 use stanch_gitops::{
     Change, Checkout, Delivery, Field, Options, Reason as Refusal, same_repository,
@@ -21,25 +25,13 @@ const MAX_REPLACEMENT_BYTES: usize = 16 * 1024;
 const MAX_SHOWN_BYTES: usize = 600;
 const MAX_SHOWN: usize = 30;
 
-pub enum Unproven {
-    /// Git no longer holds what the plan was made against.
-    Stale(Why),
-    /// A person must change the repository or the settings, or make the edit.
-    Refused(Why),
-    /// The repository does not render at this commit, which says nothing about the edit.
-    Unrenderable(Why),
-    Setback(Setback),
+pub fn delayed(cause: impl Into<Setback>) -> Unproven {
+    Unproven::Delayed(cause.into().0)
 }
 
-impl<T: Into<Setback>> From<T> for Unproven {
-    fn from(cause: T) -> Self {
-        Self::Setback(cause.into())
-    }
-}
-
-pub fn unproven(error: stanch_gitops::Error) -> Unproven {
+fn unproven(error: stanch_gitops::Error) -> Unproven {
     let stanch_gitops::Error::Refused(refusal) = error else {
-        return Setback::new(Reason::SourceUnavailable, &error).into();
+        return delayed(Setback::new(Reason::SourceUnavailable, &error));
     };
     let file = refusal
         .file
@@ -81,9 +73,9 @@ fn refused(reason: Reason, message: String) -> Unproven {
 }
 
 /// What delivers a target, and the settings' entry for its repository.
-pub struct Source<'a> {
-    pub repository: &'a GitRepository,
-    settings: &'a RemediationSettings,
+pub struct Source {
+    pub repository: GitRepository,
+    allowed_hosts: Vec<String>,
     delivery: Delivery,
 }
 
@@ -96,7 +88,9 @@ pub struct Head {
 impl Head {
     pub async fn read(cluster: &Cluster, repository: &GitRepository) -> Result<Self, Unproven> {
         Self::through(
-            connect(cluster, repository, Access::Read).await?,
+            connect(cluster, repository, Access::Read)
+                .await
+                .map_err(delayed)?,
             repository,
         )
         .await
@@ -116,24 +110,50 @@ impl Head {
         };
         let commit = forge
             .branch_head(target_branch)
-            .await?
+            .await
+            .map_err(delayed)?
             .ok_or_else(missing)?;
         Ok(Self { commit, forge })
     }
 
-    pub async fn checkout(&self) -> Result<Checkout, Unproven> {
+    async fn checkout(&self) -> Result<Checkout, Unproven> {
         match self.forge.archive(&self.commit).await {
             // Asking again for the same commit would only download the same oversized archive.
             Err(stanch_forge::Error::Invalid(cause)) => Err(Unproven::Unrenderable(Why::new(
                 Reason::ArchiveUnusable,
                 cause.as_str(),
             ))),
-            archive => Checkout::unpack(archive?).await.map_err(unproven),
+            archive => Checkout::unpack(archive.map_err(delayed)?)
+                .await
+                .map_err(unproven),
         }
     }
 
+    /// The file that most likely describes a target whose delivery could not be traced.
+    pub async fn likeliest_file(
+        &self,
+        cluster: &Cluster,
+        request: &RemediationRequest,
+        object: &Value,
+    ) -> Result<Option<String>, Unproven> {
+        let clues = stanch_gitops::clues(&ClusterObjects(cluster), object)
+            .await
+            .map_err(unproven)?;
+        let words = changes(&request.spec.action)
+            .iter()
+            .flat_map(Change::words)
+            .collect();
+        clues
+            .likeliest_file(&self.checkout().await?, words)
+            .await
+            .map_err(unproven)
+    }
+
     pub async fn descends_from(&self, commit: &str) -> Result<bool, Unproven> {
-        Ok(self.forge.is_ancestor(commit, &self.commit).await?)
+        self.forge
+            .is_ancestor(commit, &self.commit)
+            .await
+            .map_err(delayed)
     }
 
     /// Whether edits proven here are those recorded at `base`: the same text, at the places that
@@ -152,7 +172,8 @@ impl Head {
                 let (then, now) = tokio::try_join!(
                     self.forge.read_file(base, &old.path),
                     self.forge.read_file(&self.commit, &old.path)
-                )?;
+                )
+                .map_err(delayed)?;
                 let (then, now) = (then.unwrap_or_default(), now.unwrap_or_default());
                 if stanch_gitops::moved_offset(&then, old.start, &now) != Some(new.start) {
                     return Ok(false);
@@ -163,13 +184,13 @@ impl Head {
     }
 }
 
-impl<'a> Source<'a> {
+impl Source {
     pub async fn find(
         cluster: &Cluster,
-        settings: &'a RemediationSettings,
-        target: &Target,
+        settings: &RemediationSettings,
+        object: &Value,
     ) -> Result<Self, Unproven> {
-        let delivery = stanch_gitops::trace(&ClusterObjects(cluster), &target.object)
+        let delivery = stanch_gitops::trace(&ClusterObjects(cluster), object)
             .await
             .map_err(unproven)?;
         let url = &delivery.origin.repository_url;
@@ -186,27 +207,32 @@ impl<'a> Source<'a> {
             refused(Reason::RepositoryNotListed, message)
         };
         Ok(Self {
-            repository: repository.ok_or_else(unlisted)?,
-            settings,
+            repository: repository.ok_or_else(unlisted)?.clone(),
+            allowed_hosts: settings.spec.allowed_hosts.clone(),
             delivery,
         })
     }
 
-    pub fn delivery_id(&self) -> &str {
-        &self.delivery.origin.settings_id
+    pub fn basis(&self, head: &Head) -> Basis {
+        Basis {
+            commit: head.commit.clone(),
+            delivery_id: self.delivery.origin.settings_id.clone(),
+        }
     }
 
     pub async fn head(&self, cluster: &Cluster) -> Result<Head, Unproven> {
-        let forge = connect(cluster, self.repository, Access::Read).await?;
+        let forge = connect(cluster, &self.repository, Access::Read)
+            .await
+            .map_err(delayed)?;
         let tracked = match &self.delivery.origin.branch {
             Some(branch) => branch.clone(),
-            None => forge.default_branch().await?,
+            None => forge.default_branch().await.map_err(delayed)?,
         };
         let GitRepository {
             name,
             target_branch,
             ..
-        } = self.repository;
+        } = &self.repository;
         if tracked != *target_branch {
             let by = &self.delivery.origin.deliverer;
             let message = format!(
@@ -214,7 +240,7 @@ impl<'a> Source<'a> {
             );
             return Err(refused(Reason::BranchMismatch, message));
         }
-        Head::through(forge, self.repository).await
+        Head::through(forge, &self.repository).await
     }
 
     pub async fn prove(
@@ -230,7 +256,7 @@ impl<'a> Source<'a> {
             name: to.name.clone(),
         };
         let options = Options {
-            allowed_hosts: self.settings.spec.allowed_hosts.clone(),
+            allowed_hosts: self.allowed_hosts.clone(),
             ca_bundle: self.repository.ca_bundle.clone().map(String::into_bytes),
             cache_dir: Some(std::env::temp_dir().join("stanch-charts")),
             ..Options::default()
@@ -261,16 +287,15 @@ impl<'a> Source<'a> {
             ));
         }
         Ok(ProvenEdit {
-            commit: head.commit.clone(),
+            basis: self.basis(head),
             delivered_by: self.delivery.origin.deliverer.to_string(),
-            delivery_id: self.delivery.origin.settings_id.clone(),
             proof: summary(&proof),
             edits: proof.edits.into_iter().map(stored).collect(),
         })
     }
 }
 
-pub fn changes(action: &Action) -> Vec<Change> {
+fn changes(action: &Action) -> Vec<Change> {
     let container = || action.container().unwrap_or_default().to_owned();
     let field = match action {
         Action::SetContainerMemoryLimit(memory) if memory.is_of_pod() => Field::PodMemoryLimit,

@@ -38,14 +38,14 @@ pub async fn ledger(
 pub async fn claim(
     context: &Context,
     request: &RemediationRequest,
-) -> Result<Option<Why>, ClusterError> {
+) -> Result<Result<(), Why>, ClusterError> {
     for _ in 0..MAX_SWAPS {
         let settings = read_settings(&context.cluster).await?;
         let settings = settings
             .ok_or_else(|| ClusterError::NotFound("the RemediationSettings were deleted".into()))?;
         let ledger = ledger(context, settings).await?;
         if let Some(obstacle) = ledger.obstacle(request) {
-            return Ok(Some(obstacle));
+            return Ok(Err(obstacle));
         }
         match context
             .cluster
@@ -53,7 +53,7 @@ pub async fn claim(
             .await
         {
             Err(ClusterError::Conflict(_)) => {}
-            swapped => return swapped.map(|_| None),
+            swapped => return swapped.map(|_| Ok(())),
         }
     }
     Err(ClusterError::Conflict(

@@ -4,20 +4,10 @@
 use kube::ResourceExt;
 use serde_json::json;
 use stanch_api::{RemediationRequest, names::CLOSE_FINALIZER};
-use stanch_decide::remediation::follow::is_awaited;
+use stanch_decide::remediation::ending::is_awaited;
 use stanch_runtime::{ClusterError, Context};
 
-pub fn is_set(request: &RemediationRequest) -> bool {
-    request
-        .finalizers()
-        .iter()
-        .any(|finalizer| finalizer == CLOSE_FINALIZER)
-}
-
 pub async fn add(context: &Context, request: &mut RemediationRequest) -> Result<(), ClusterError> {
-    if is_set(request) {
-        return Ok(());
-    }
     let with_ours = request
         .finalizers()
         .iter()
@@ -33,14 +23,10 @@ pub async fn must_stay(
     context: &Context,
     request: &RemediationRequest,
 ) -> Result<bool, ClusterError> {
-    if request.metadata.deletion_timestamp.is_none() || !is_set(request) {
+    if request.metadata.deletion_timestamp.is_none() || !request.is_held_for_cleanup() {
         return Ok(false);
     }
-    let (namespace, name) = (
-        request.metadata.namespace.as_deref(),
-        &request.spec.incident_ref.name,
-    );
-    let incident = context.cluster.get(namespace, name).await?;
+    let incident = crate::inputs::incident(&context.cluster, request).await?;
     Ok(incident.is_some_and(|incident| is_awaited(request, &incident, context.now())))
 }
 
@@ -50,7 +36,7 @@ pub async fn remove(
 ) -> Result<(), ClusterError> {
     // The functions that a transition wakes write to the request at just this moment.
     for _ in 0..5 {
-        if !is_set(request) {
+        if !request.is_held_for_cleanup() {
             return Ok(());
         }
         let others = request

@@ -1,26 +1,26 @@
 //! Stanch's pull-request function: opens, follows and closes pull requests.
 //!
-//! Every look starts from what the Git host shows, not from what the status remembers, so a crash or
-//! a lost reply at any point is made good by the next one.
+//! It decides nothing: it does what [`stanch_decide::remediation::pull`] says, one step at a time.
 
-mod auto_merge;
-mod close;
 mod finalizer;
-mod follow;
-mod open;
-mod session;
+mod host;
+mod inputs;
 
-use stanch_api::{Function, Kind, Managed, Message};
+use stanch_api::{EventType, Function, Kind, Look, Managed, Message, RemediationRequest};
 use stanch_decide::remediation::{
-    follow::{finalizer_deadline, is_rate_limited},
-    phases::{CARRY_ON, Step},
+    ending::is_rate_limited,
+    phases::CARRY_ON,
+    pull::{self, Facts, Next, Update, is_ours},
 };
+use stanch_remediation::Setback;
 use stanch_requests::{advance, read_request, stand_down};
-use stanch_runtime::Context;
+use stanch_runtime::{ClusterError, Context};
+
+use crate::host::Host;
 
 pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
     let Message::Look(
-        look @ stanch_api::Look {
+        look @ Look {
             kind: Kind::RemediationRequest,
             ..
         },
@@ -34,23 +34,11 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
     if is_rate_limited(&request, context.now()) {
         return Ok(());
     }
-    let is_ours = |request: &stanch_api::RemediationRequest| {
-        request.state().owner() == Some(Function::PullRequest)
-    };
     if is_ours(&request)
-        && let Err(setback) = session::look(&context, &mut request).await
-        && !close::abandon_if_due(&context, &mut request, &setback).await?
-        && is_ours(&request)
+        && let Err(Setback(delay)) = take_steps(&context, &mut request).await
     {
-        let (now, give_up) = (context.now(), finalizer_deadline(&request));
-        advance(&context, &request, |request| {
-            let step = &mut Step::on(request, now);
-            setback.0.record(step);
-            let sooner =
-                give_up.filter(|&at| Some(at) < step.status.wake_at.get(Function::PullRequest));
-            sooner.map(|at| step.look_again_at(at));
-        })
-        .await?;
+        let update = pull::after_failure(&request, delay, context.now());
+        record(&context, &mut request, &update).await?;
     }
     if is_ours(&request) {
         return Ok(());
@@ -65,4 +53,48 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
     }
     finalizer::remove(&context, &mut request).await?;
     Ok(stand_down(&context, &request).await?)
+}
+
+async fn take_steps(context: &Context, request: &mut RemediationRequest) -> Result<(), Setback> {
+    let (inputs, repository) = inputs::read(&context.cluster, request).await?;
+    let mut facts = Facts::new(inputs);
+    let host = Host::new(context, repository);
+    loop {
+        match pull::next(request, &facts, context.now()) {
+            Next::Read(read) => host.read(read, request, &mut facts).await?,
+            Next::Write(write) => {
+                let outcome = host.write(&write, request, &mut facts).await;
+                facts
+                    .writes
+                    .push((write, outcome.map_err(|setback| setback.0)));
+            }
+            Next::Update(update) => {
+                // Going on from a status that was not written could undo what its writer decided.
+                if !record(context, request, &update).await? {
+                    return Ok(());
+                }
+                facts.updates.push(update);
+            }
+            Next::Finish(update) => {
+                return Ok(record(context, request, &update).await.map(drop)?);
+            }
+            Next::Done => return Ok(()),
+        }
+    }
+}
+
+/// Returns false if another look has moved the request on meanwhile.
+async fn record(
+    context: &Context,
+    request: &mut RemediationRequest,
+    update: &Update,
+) -> Result<bool, ClusterError> {
+    if let Update::Abandon { orphan, .. } = update {
+        context
+            .record_event(request, EventType::Warning, "PullRequestOrphaned", orphan)
+            .await;
+    }
+    let now = context.now();
+    let written = advance(context, request, |request| update.record(request, now)).await?;
+    Ok(written.map(|written| *request = written).is_some())
 }

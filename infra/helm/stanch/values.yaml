@@ -34,7 +34,7 @@ policies: {}
 # More Secrets in stanch-system that Stanch may read. stanch-git, stanch-webhook, stanch-model,
 # stanch-notify and those that settings.spec names are always granted.
 secrets:
-  git: [] # repository tokens, for policy, pull-request and verify
+  git: [] # repository tokens and App keys, for policy, pull-request and verify
   webhook: [] # the secrets that sign webhook calls, for webhook and policy
   model: [] # API keys, for investigate
   notify: [] # channel URLs and keys, for notify

@@ -29,6 +29,8 @@ pub enum Reason {
     WaitingForSlot,
     TargetLocked,
     NoSettings,
+    NoRepositories,
+    Reachable,
     Valid,
     UnknownRepository,
     InvalidSelector,
@@ -84,8 +86,6 @@ pub enum Reason {
     // The pull request.
     BranchMoved,
     Opened,
-    /// Set just before Stanch closes the pull request. It tells that close, seen again after a
-    /// crash, from a person's rejection.
     Closing,
     ConventionsMet,
     ConventionsUnmet,

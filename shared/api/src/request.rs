@@ -141,6 +141,11 @@ impl RemediationRequest {
             .unwrap_or(names::BRANCH_PREFIX)
     }
 
+    /// Whether it has the finalizer, without which it has nothing on the Git host.
+    pub fn is_held_for_cleanup(&self) -> bool {
+        (self.finalizers().iter()).any(|finalizer| finalizer == names::CLOSE_FINALIZER)
+    }
+
     /// Whether a person has cancelled or deleted the request.
     pub fn is_withdrawn(&self) -> bool {
         let cancel = self.annotations().get(names::CANCEL_ANNOTATION);

@@ -3,5 +3,5 @@
 mod repository;
 mod setback;
 
-pub use repository::{PauseGuard, connect};
+pub use repository::{PauseGuard, connect, connect_for};
 pub use setback::Setback;

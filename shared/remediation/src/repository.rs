@@ -2,28 +2,37 @@
 
 use std::sync::Arc;
 
-use stanch_api::{GitHubApp, GitProvider, GitRepository, Reason};
+use stanch_api::{GitProvider, GitRepository, Reason, names};
 use stanch_forge::{Access, Config, Credential, Forge, Provider, Signer, WriteGuard};
 use stanch_requests::read_settings;
 use stanch_runtime::Cluster;
 
 use crate::Setback;
 
-fn app_credential(app: &GitHubApp) -> Option<Credential> {
-    let kms = app.signer.aws_kms.as_ref().map(|key| Signer::AwsKms {
-        key_id: key.key_id.clone(),
-    });
-    let vault = app
-        .signer
-        .azure_key_vault
-        .as_ref()
-        .map(|key| Signer::AzureKeyVault {
-            key_id: key.key_id.clone(),
-        });
-    Some(Credential::GitHubApp(stanch_forge::GitHubApp {
+async fn credential(cluster: &Cluster, repository: &GitRepository) -> Result<Credential, Setback> {
+    if let Some(token) = &repository.token_secret_ref {
+        return Ok(Credential::Token(cluster.secret(token).await?));
+    }
+    let none = || {
+        let message = format!("the repository {} has no credential", repository.name);
+        Setback::new(Reason::CredentialUnavailable, &message)
+    };
+    let app = repository.github.as_ref().ok_or_else(none)?;
+    let keys = app.signer.clone();
+    let signer = match (
+        keys.aws_kms,
+        keys.azure_key_vault,
+        keys.private_key_secret_ref,
+    ) {
+        (Some(key), ..) => Signer::AwsKms { key_id: key.key_id },
+        (_, Some(key), _) => Signer::AzureKeyVault { key_id: key.key_id },
+        (.., Some(secret)) => Signer::PrivateKey(cluster.secret(&secret).await?),
+        (None, None, None) => return Err(none()),
+    };
+    Ok(Credential::GitHubApp(stanch_forge::GitHubApp {
         client_id: app.app_client_id.clone(),
         installation_id: app.installation_id,
-        signer: kms.or(vault)?,
+        signer,
         cloud: Arc::default(),
     }))
 }
@@ -33,16 +42,16 @@ pub async fn connect(
     repository: &GitRepository,
     access: Access,
 ) -> Result<Arc<dyn Forge>, Setback> {
-    let credential = match &repository.token_secret_ref {
-        Some(token) => Some(Credential::Token(cluster.secret(token).await?)),
-        None => repository.github.as_ref().and_then(app_credential),
-    };
-    let no_credential = || {
-        Setback::new(
-            Reason::CredentialUnavailable,
-            &format!("the repository {} has no credential", repository.name),
-        )
-    };
+    connect_for(cluster, repository, access, names::BRANCH_PREFIX).await
+}
+
+/// A connection that writes to no branch outside `branch_prefix`.
+pub async fn connect_for(
+    cluster: &Cluster,
+    repository: &GitRepository,
+    access: Access,
+    branch_prefix: &str,
+) -> Result<Arc<dyn Forge>, Setback> {
     Ok(stanch_forge::connect(&Config {
         provider: match repository.provider {
             GitProvider::GitHub => Provider::GitHub,
@@ -52,9 +61,9 @@ pub async fn connect(
         repository_url: repository.url.clone(),
         api_url: repository.api_url.clone(),
         ca_bundle: repository.ca_bundle.clone(),
-        credential: credential.ok_or_else(no_credential)?,
+        credential: credential(cluster, repository).await?,
         access,
-        branch_prefix: stanch_api::names::BRANCH_PREFIX.into(),
+        branch_prefix: branch_prefix.into(),
     })?)
 }
 

@@ -21,7 +21,7 @@ impl From<Error> for Setback {
             Error::RateLimited { wait, .. } => {
                 return Self(Delay::new(Reason::RateLimited, error.to_string()).lasting(wait));
             }
-            Error::Paused => Reason::Paused,
+            Error::Paused => return Self(Delay::paused()),
             Error::Unavailable(_) => Reason::GitHostUnavailable,
             Error::BadCredential(_) => Reason::BadCredential,
             Error::NotFound(_) => Reason::NotFoundOrNoAccess,

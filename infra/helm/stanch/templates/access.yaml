@@ -1,6 +1,7 @@
 {{- $secrets := deepCopy .Values.secrets }}
 {{- range .Values.settings.spec.repositories }}
 {{- with .tokenSecretRef }}{{ $_ := set $secrets "git" (append $secrets.git .name) }}{{ end }}
+{{- with dig "github" "signer" "privateKeySecretRef" "name" "" . }}{{ $_ := set $secrets "git" (append $secrets.git .) }}{{ end }}
 {{- with .webhookSecretRef }}{{ $_ := set $secrets "webhook" (append $secrets.webhook .name) }}{{ end }}
 {{- end }}
 {{- range append $secrets.model "stanch-model" }}

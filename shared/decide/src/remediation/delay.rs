@@ -20,8 +20,16 @@ impl Delay {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self {
             why: Why::new(reason, message),
-            // Resuming wakes every open request, so this is only a safety net.
-            wait: (reason == Reason::Paused).then_some(LONGEST_WAIT),
+            wait: None,
+        }
+    }
+
+    pub fn paused() -> Self {
+        let message = "Stanch is paused, so nothing was written; `stanch resume` carries on";
+        // Resuming wakes every open request, so the wait is only a safety net.
+        Self {
+            wait: Some(LONGEST_WAIT),
+            ..Self::new(Reason::Paused, message)
         }
     }
 

@@ -4,40 +4,11 @@ use kube::ResourceExt;
 use stanch_api::{Action, Incident, Managed, RemediationRequest, RenderedDifference, names};
 use stanch_redact::Redacted;
 
-use super::{bounds::numbers, checks};
+use super::{checks, phases::is_recent, pull::Background};
 use crate::markdown::{block, code, text};
 
 /// Under GitHub's limit of 65,536 characters.
 const MAX_BODY_BYTES: usize = 60_000;
-/// Under every host's limit of 255 characters.
-const MAX_TITLE_BYTES: usize = 240;
-
-/// The title of the pull request and of its commit. The API restricts every name and value in it.
-pub fn title(request: &RemediationRequest) -> Redacted {
-    let spec = &request.spec;
-    let verb = match numbers(&spec.action) {
-        _ if spec.revert_of.is_some() => "Revert",
-        Some((previous, desired)) if desired > previous => "Raise",
-        Some(_) => "Lower",
-        None => "Roll back",
-    };
-    let target = &spec.target_ref;
-    let namespace = target.namespace.as_deref().unwrap_or_default();
-    Redacted::new(format!(
-        "{namespace}/{}: {verb} {}",
-        target.name, spec.action
-    ))
-    .truncated(MAX_TITLE_BYTES)
-}
-
-pub fn commit_message(request: &RemediationRequest) -> Redacted {
-    let digest = request.state().plan_digest.as_deref().unwrap_or_default();
-    Redacted::new(format!(
-        "{}\n\nStanch-Request: {}\nStanch-Plan: {digest}\n",
-        title(request),
-        full_name(request)
-    ))
-}
 
 pub(super) fn full_name(request: &RemediationRequest) -> String {
     format!(
@@ -55,7 +26,8 @@ fn bullets<'a>(lines: impl IntoIterator<Item = &'a Redacted>) -> String {
         .join("\n")
 }
 
-pub fn body(request: &RemediationRequest, incident: Option<&Incident>) -> Redacted {
+pub fn body(request: &RemediationRequest, background: &Background) -> Redacted {
+    let incident = background.incident.as_ref();
     let hypothesis = incident.and_then(|incident| incident.state().hypothesis.as_ref());
     let evidence = if request.spec.evidence.is_empty() {
         hypothesis
@@ -78,6 +50,10 @@ pub fn body(request: &RemediationRequest, incident: Option<&Incident>) -> Redact
             } else {
                 block("text", &evidence)
             },
+        ),
+        (
+            "Earlier changes",
+            earlier_changes(request, &background.history),
         ),
         ("Why this value", bullets(&request.spec.rationale)),
         ("Rendered difference", rendered_difference(request)),
@@ -135,6 +111,37 @@ fn what_happened(request: &RemediationRequest, incident: Option<&Incident>) -> S
         since.unwrap_or_default(),
         code(&incident.name_any()),
     )
+}
+
+/// What Stanch merged for the same target in the week before this plan, so that a reviewer sees a
+/// raise that keeps coming back.
+fn earlier_changes(request: &RemediationRequest, history: &[RemediationRequest]) -> String {
+    let Some(planned_at) = &request.state().phase_since else {
+        return String::new();
+    };
+    let mut merged: Vec<_> = history
+        .iter()
+        .filter(|earlier| earlier.state().is_merged() && is_recent(earlier.state(), planned_at.0))
+        .collect();
+    merged.sort_by_key(|earlier| earlier.creation_timestamp());
+    let lines = merged.iter().filter_map(|earlier| {
+        let status = earlier.state();
+        Some(format!(
+            "\n- {} in <{}>. {}: {}",
+            code(&earlier.spec.action.to_string()),
+            status.pull_request.as_ref()?.url,
+            status.phase,
+            text(status.message.as_deref().unwrap_or_default())
+        ))
+    });
+    match merged.len() {
+        0 => String::new(),
+        count => format!(
+            "This is change number {} to this target in 7 days.\n{}",
+            count + 1,
+            lines.collect::<String>()
+        ),
+    }
 }
 
 fn diff_lines(difference: &RenderedDifference) -> String {

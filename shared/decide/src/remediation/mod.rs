@@ -1,28 +1,33 @@
 //! The decisions that take a RemediationRequest from Pending to its end.
 
+pub mod admission;
 pub mod bounds;
 pub mod checks;
 pub mod claims;
+pub mod conventions;
 mod delay;
 pub mod description;
-pub mod follow;
+pub mod ending;
 pub mod paths;
 pub mod permission;
 pub mod phases;
 pub mod plan;
+pub mod proof;
+pub mod pull;
 pub mod result;
 pub mod review;
 pub mod source;
 #[cfg(test)]
 mod tests;
 pub mod verification;
+mod windows;
 
 use std::collections::BTreeMap;
 
 pub use delay::Delay;
 use serde::Deserialize;
 use serde_json::Value;
-use stanch_api::Reason;
+use stanch_api::{ConditionStatus, Reason, RemediationRequestStatus};
 
 use crate::workload::{Autoscaler, Workload};
 
@@ -64,5 +69,15 @@ impl Why {
             reason,
             message: message.into(),
         }
+    }
+
+    /// What one of a request's conditions says.
+    pub fn of_condition(
+        status: &RemediationRequestStatus,
+        r#type: &str,
+    ) -> Option<(ConditionStatus, Self)> {
+        let condition = status.conditions.get(r#type)?;
+        let why = Self::new(status.reason_of(r#type)?, condition.message.as_str());
+        Some((condition.status, why))
     }
 }

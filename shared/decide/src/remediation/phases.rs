@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use stanch_api::{
-    ConditionStatus, Function, Managed, Reason, RemediationPhase as Phase, RemediationRequest,
-    RemediationRequestStatus,
+    ConditionStatus, Decision, Function, Incident, Managed, Reason, RemediationPhase as Phase,
+    RemediationRequest, RemediationRequestStatus,
 };
 use stanch_redact::Redacted;
 
@@ -97,6 +97,11 @@ impl<'a> Step<'a> {
         self
     }
 
+    /// Has news that comes with no change of phase carried to the incident.
+    pub fn tell_triage(&mut self) {
+        self.status.wake_at.set(Function::Triage, self.now);
+    }
+
     pub fn condition(
         &mut self,
         r#type: &str,
@@ -164,16 +169,24 @@ pub fn is_overdue(status: &RemediationRequestStatus, now: Timestamp) -> bool {
         .is_some_and(|deadline| deadline.0 <= now)
 }
 
-/// Why a request that a person cancelled or deleted ends.
-pub fn withdrawal(request: &RemediationRequest) -> Option<Why> {
-    let how = if request.metadata.deletion_timestamp.is_some() {
-        "deleted"
-    } else {
-        "cancelled"
+/// Why a request that a person cancelled or deleted ends. Rejecting its `incident` cancels it too.
+pub fn withdrawal(request: &RemediationRequest, incident: Option<&Incident>) -> Option<Why> {
+    if !request.is_withdrawn() {
+        return None;
+    }
+    let verdict = incident.and_then(|incident| incident.state().verdict.as_ref());
+    let message = match verdict.filter(|verdict| verdict.decision == Decision::Rejected) {
+        Some(verdict) => {
+            let by = verdict.by.as_deref().unwrap_or("A person");
+            match verdict.note.as_deref().filter(|note| !note.is_empty()) {
+                Some(note) => format!("{by} rejected the incident's diagnosis: \"{note}\""),
+                None => format!("{by} rejected the incident's diagnosis."),
+            }
+        }
+        None if request.metadata.deletion_timestamp.is_some() => "The request was deleted.".into(),
+        None => "The request was cancelled.".into(),
     };
-    request
-        .is_withdrawn()
-        .then(|| Why::new(Reason::Withdrawn, format!("The request was {how}.")))
+    Some(Why::new(Reason::Withdrawn, message))
 }
 
 /// Why a request that has reached its deadline ends.

@@ -26,6 +26,8 @@ pub enum Review {
     PolicyRequires,
     #[error("the request asks for a review")]
     Requested,
+    #[error("a draft is always reviewed")]
+    Draft,
     #[error("a revert is always reviewed")]
     Revert,
     #[error("an image rollback is always reviewed")]
@@ -99,9 +101,9 @@ pub(super) fn needed(
 fn involved_a_person(earlier: &RemediationRequest) -> bool {
     let status = earlier.state();
     let was_only_outdated = status.phase == RemediationPhase::Superseded
-        && status
-            .reason_of(APPROVED)
-            .is_none_or(|reason| reason == Reason::NotRequired);
+        && status.reason_of(APPROVED).is_none_or(|reason| {
+            matches!(reason, Reason::NotRequired | Reason::OutsideMergeWindow)
+        });
     status.pull_request.is_some() && !was_only_outdated
 }
 

@@ -1,62 +1,57 @@
-//! Where a request's change goes, as the policy function resolves it.
+//! The plan that `policy` fixes in a request's status.
 
 use stanch_api::{
-    Edit, GitRepository, Managed, Proof, Reason, RemediationPhase as Phase, RemediationPolicy,
-    RemediationRequest, ResolvedSource,
-    request_condition::{PLAN_FRESH, POLICY_ALLOWED},
+    GitRepository, Managed, PlanRepository, Reason, RemediationPhase as Phase, RemediationPolicy,
+    RemediationRequest, ResolvedSource, VerificationStatus, request_condition::POLICY_ALLOWED,
 };
 
-use super::{Target, Why, permission, phases::Step, plan, review::Review, verification};
+use super::{
+    Target, Why, conventions, permission, phases::Step, plan, proof::ProvenEdit, review::Review,
+    verification,
+};
 
-/// An edit that rendering has proven at one commit.
-#[derive(Clone, Debug)]
-pub struct ProvenEdit {
-    pub commit: String,
-    pub delivered_by: String,
-    pub delivery_id: String,
-    pub edits: Vec<Edit>,
-    pub proof: Proof,
+/// A plan that policy allows.
+pub struct Allowed {
+    policy_revision: String,
+    policy_uid: Option<String>,
+    repository: PlanRepository,
+    source: ResolvedSource,
+    baseline: VerificationStatus,
+    review: Option<Review>,
+    proven: ProvenEdit,
 }
 
-impl ProvenEdit {
-    pub fn mark_fresh(&self, step: &mut Step) {
-        step.condition(
-            PLAN_FRESH,
-            true,
-            &Why::new(
-                Reason::Proven,
-                format!("The edit is proven at {}.", self.commit),
-            ),
-        );
-        step.status.checked_commit = Some(self.commit.clone());
-        step.status.checked_delivery = Some(self.delivery_id.clone());
+impl Allowed {
+    pub fn new(
+        policy: &RemediationPolicy,
+        repository: &GitRepository,
+        target: &Target,
+        review: Option<Review>,
+        proven: ProvenEdit,
+    ) -> Self {
+        let conventions = conventions::effective(repository, Some(policy));
+        let first = proven.edits.first();
+        Self {
+            policy_revision: permission::revision(policy),
+            policy_uid: policy.metadata.uid.clone(),
+            repository: plan::plan_repository(repository),
+            source: ResolvedSource {
+                repository_ref: repository.name.clone(),
+                target_branch: repository.target_branch.clone(),
+                path: first.map(|edit| edit.path.clone()).unwrap_or_default(),
+                base_commit: proven.basis.commit.clone(),
+                delivered_by: Some(proven.delivered_by.clone()),
+                branch_prefix: conventions.branch_prefix,
+            },
+            baseline: verification::baseline(target),
+            review: review.or((conventions.draft == Some(true)).then_some(Review::Draft)),
+            proven,
+        }
     }
-}
 
-/// A plan that policy allows, complete but for its slot.
-pub struct Allowed<'a> {
-    pub policy: &'a RemediationPolicy,
-    pub repository: &'a GitRepository,
-    pub target: &'a Target,
-    pub review: Option<Review>,
-    pub proven: ProvenEdit,
-}
-
-impl Allowed<'_> {
     /// Fixes the plan in the request's status, and hands it to `pull-request`.
     pub fn record(&self, request: &mut RemediationRequest, now: jiff::Timestamp) {
-        let ProvenEdit {
-            commit,
-            delivered_by,
-            edits,
-            proof,
-            ..
-        } = self.proven.clone();
-        let path = edits
-            .first()
-            .map(|edit| edit.path.clone())
-            .unwrap_or_default();
-        let revision = permission::revision(self.policy);
+        let (revision, path) = (&self.policy_revision, &self.source.path);
         let review = self
             .review
             .map_or("it may merge unreviewed".to_owned(), |review| {
@@ -72,20 +67,13 @@ impl Allowed<'_> {
         self.proven.mark_fresh(&mut step);
         let status = step.status;
         status.effective_approval_required = Some(self.review.is_some());
-        status.source = Some(ResolvedSource {
-            repository_ref: self.repository.name.clone(),
-            target_branch: self.repository.target_branch.clone(),
-            path,
-            base_commit: commit,
-            delivered_by: Some(delivered_by),
-            branch_prefix: None,
-        });
-        status.edits = edits;
-        status.proof = Some(proof);
-        status.plan_repository = Some(plan::plan_repository(self.repository));
-        status.policy_revision = Some(revision);
-        status.policy_uid.clone_from(&self.policy.metadata.uid);
-        status.verification = Some(verification::baseline(self.target));
+        status.source = Some(self.source.clone());
+        status.edits.clone_from(&self.proven.edits);
+        status.proof = Some(self.proven.proof.clone());
+        status.plan_repository = Some(self.repository.clone());
+        status.policy_revision = Some(revision.clone());
+        status.policy_uid.clone_from(&self.policy_uid);
+        status.verification = Some(self.baseline.clone());
         request.state_mut().plan_digest = Some(plan::digest(request));
     }
 }

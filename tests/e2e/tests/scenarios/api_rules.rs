@@ -317,12 +317,40 @@ async fn the_api_server_enforces_the_rules_of_the_settings() -> Result<()> {
         Rule("/spec/repositories/0/github/installationID", json!([]), json!([null, 0]), "installationID"),
         Rule("/spec/repositories/0/github/signer", json!([{ "azureKeyVault": null, "awsKms": { "keyID": "alias/stanch" } }]),
             json!([{ "azureKeyVault": null }, { "awsKms": { "keyID": "alias/stanch" } }]), "a signer must be configured"),
+        Rule("/spec/repositories/0/github/signer", json!([{ "azureKeyVault": null, "privateKeySecretRef": { "name": "app" } }]),
+            json!([{ "privateKeySecretRef": { "name": "app" } }]), "a signer must be configured"),
         Rule("/spec/repositories/0/github/signer/azureKeyVault/keyID", json!([format!("{vault}/{}", long(32))]), json!([null, "https://example.com/keys/a", format!("{vault}/1")]), "keyID"),
     ]).await?;
 
     let filled = &kind.create(&kind.object, true).await?["spec"];
     let defaults = ["/paused", "/maxConcurrentRemediations", "/maxAnalysesPerDay", "/repositories/0/targetBranch"].map(|field| filled.pointer(field));
     assert_eq!(json!(defaults), json!([false, 1, 100, "main"]));
+    Ok(())
+}
+
+#[tokio::test]
+#[rustfmt::skip]
+async fn the_api_server_refuses_a_bad_template_prefix_or_window_when_it_is_saved() -> Result<()> {
+    let world = World::empty().await?;
+    let window = json!({ "start": "09:00", "end": "17:00", "timeZone": "UTC" });
+    let git_ops = json!({ "repositoryRef": "gitops", "allowedPaths": ["apps/**"], "pullRequests": { "mergeWindows": [window] } });
+    let spec = json!({ "targets": { "namespaces": ["shop"] }, "actions": [{ "type": "RollbackImage", "rollbackImage": {} }], "gitOps": git_ops });
+    let kind = Kind::new(&world, "remediationpolicies", "RemediationPolicy", &spec);
+    kind.check(&[
+        Rule("/spec/gitOps/pullRequests/title", json!(["fix({name}): {change}", "[{kind}] {namespace}: {Change} ({incident})\n"]),
+            json!(["{nmae}", "{{ .Name }}", "{name", "name}", "{title}"]), "braces may only enclose"),
+        Rule("/spec/gitOps/pullRequests/title", json!([]), json!(["", " ", "a\nb"]), "one line of text"),
+        Rule("/spec/gitOps/pullRequests/commitMessage", json!(["{title}\r\n\r\nSigned-off-by: Stanch <stanch@example.com>\n"]), json!(["{title}\n\n{body}"]), "braces may only enclose"),
+        Rule("/spec/gitOps/pullRequests/commitMessage", json!([]), json!(["", "\n", "a\u{1b}b"]), "is not blank"),
+        Rule("/spec/gitOps/pullRequests/branchPrefix", json!(["bots/stanch/", "fix-"]), json!(["", "/", "bots", "refs/heads/", "a..b/", "a.lock/", "a b/", "a//"]), "plain branch name"),
+        Rule("/spec/gitOps/pullRequests/labels", json!([[], ["area: ops", "team::sre"]]), json!([[""], ["a,b"], ["a", "a"]]), "labels"),
+        Rule("/spec/gitOps/pullRequests/reviewers", json!([["@sre-1", "a.b"]]), json!([["a b"], ["acme/sre"], names(16)]), "reviewers"),
+        Rule("/spec/gitOps/pullRequests/teams", json!([["sre", "@acme/platform/sre"]]), json!([["../a"]]), "teams"),
+        Rule("/spec/gitOps/pullRequests/mergeWindows/0/timeZone", json!(["Europe/Berlin", "America/Argentina/Salta"]), json!([null, "Europe/Berlim", "Local", "+02:00"]), "timeZone"),
+        Rule("/spec/gitOps/pullRequests/mergeWindows/0/end", json!(["24:00", "06:00"]), json!([null, "09:00", "5pm", "24:01"]), "end"),
+        Rule("/spec/gitOps/pullRequests/mergeWindows/0/days", json!([["Mon", "Sun"]]), json!([["Monday"]]), "days"),
+    ]).await?;
+    assert_eq!(kind.create(&kind.object, true).await?["spec"]["gitOps"], git_ops);
     Ok(())
 }
 

@@ -9,6 +9,7 @@ mod actions;
 mod api_rules;
 mod auto_merge;
 mod configuration;
+mod conventions;
 mod deliverers;
 mod denials;
 mod failed_fixes;

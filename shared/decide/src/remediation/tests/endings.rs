@@ -1,7 +1,7 @@
 //! When a request ends before its merge, and the deadline of each phase.
 
 use super::*;
-use crate::remediation::{Why, follow::ending, phases::Step};
+use crate::remediation::{Why, ending::due, phases::Step, pull::Inputs};
 
 #[test]
 fn a_cancellation_outranks_a_stale_plan_which_outranks_the_deadline() {
@@ -43,7 +43,12 @@ fn a_cancellation_outranks_a_stale_plan_which_outranks_the_deadline() {
         request.metadata.annotations =
             Some([("stanch.dev/cancel".into(), is_cancelled.to_string())].into());
         let changed = has_changed.then(|| Why::new(Reason::PolicyChanged, ""));
-        let found = ending(&request, changed, is_paused, at(0)).map(|ending| ending.phase);
+        let inputs = Inputs {
+            changed,
+            paused: is_paused,
+            ..Inputs::default()
+        };
+        let found = due(&request, &inputs, at(0)).map(|ending| ending.phase);
         assert_eq!(
             found, expected,
             "{phase} {is_cancelled} {has_changed} {deadline} {is_paused}"

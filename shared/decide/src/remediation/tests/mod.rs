@@ -1,9 +1,14 @@
 //! The safety rules as case tables, with no cluster.
 
+mod admission;
 mod claims;
+mod conventions;
 mod endings;
+mod merging;
 mod permission;
+mod sequences;
 mod verification;
+mod world;
 
 use serde_json::{Value, from_value, json};
 use stanch_api::{Managed, Reason, RemediationPhase as Phase, RemediationRequest};

@@ -1,14 +1,15 @@
-//! What to do next about a request's pull request.
+//! When a request must end before its merge, and how long it tries to clean up.
 
 use jiff::{SignedDuration, Timestamp};
 use stanch_api::{
     Incident, IncidentPhase, Managed, Reason, RemediationPhase as Phase, RemediationRequest,
-    request_condition::{PLAN_FRESH, PULL_REQUEST_OPENED},
 };
 
 use super::{
     Why,
     phases::{self, is_overdue, time_in_phase},
+    proof::ProofState,
+    pull::Inputs,
 };
 
 /// How long a deleted request waits for its pull request to close, so it never blocks a namespace.
@@ -23,28 +24,32 @@ pub struct Ending {
     pub why: Why,
 }
 
-/// Why the request must end, if it must. `changed` is an input that no longer matches the plan.
-pub fn ending(
-    request: &RemediationRequest,
-    changed: Option<Why>,
-    paused: bool,
-    now: Timestamp,
-) -> Option<Ending> {
+impl Ending {
+    pub fn superseded(why: Why) -> Self {
+        let phase = Phase::Superseded;
+        Self { phase, why }
+    }
+}
+
+/// Why the request must end, if it must.
+pub fn due(request: &RemediationRequest, inputs: &Inputs, now: Timestamp) -> Option<Ending> {
     let status = request.state();
-    let stale = status
-        .conditions
-        .get(PLAN_FRESH)
-        .filter(|_| status.conditions.is_false(PLAN_FRESH));
-    let stale = stale
-        .zip(status.reason_of(PLAN_FRESH))
-        .map(|(condition, reason)| Why::new(reason, condition.message.as_str()));
+    let stale = match ProofState::of(status, None, None) {
+        ProofState::Stale(why) => Some(why),
+        _ => None,
+    };
     // Once a person has pushed to the branch, the plan is theirs and cannot go stale.
-    let superseded = changed
+    let superseded = inputs
+        .changed
+        .clone()
         .or(stale)
         .filter(|_| status.phase != Phase::NeedsIntervention);
-    let expired = phases::expiry(status, now).filter(|_| !paused);
+    let expired = phases::expiry(status, now).filter(|_| !inputs.paused);
     [
-        (Phase::Cancelled, phases::withdrawal(request)),
+        (
+            Phase::Cancelled,
+            phases::withdrawal(request, inputs.incident.as_ref()),
+        ),
         (Phase::Superseded, superseded),
         (Phase::Expired, expired),
     ]
@@ -89,37 +94,11 @@ pub fn abandonment(request: &RemediationRequest, paused: bool, now: Timestamp) -
     let status = request.state();
     let has_waited = finalizer_deadline(request).is_some_and(|deadline| deadline <= now)
         || (!paused && is_overdue(status, now - DEADLINE_PATIENCE));
-    ending(request, None, paused, now).filter(|_| has_waited)
-}
-
-/// What is left open when a request is abandoned.
-pub fn orphan(request: &RemediationRequest) -> String {
-    match &request.state().pull_request {
-        Some(pull_request) => format!("the pull request {}", pull_request.url),
-        None => format!("any pull request of the branch {}", request.branch()),
-    }
-}
-
-/// How a request ends whose pull request is found closed and unmerged.
-pub fn closed(request: &RemediationRequest, ending: Option<Ending>) -> Ending {
-    let by_us = request.state().reason_of(PULL_REQUEST_OPENED) == Some(Reason::Closing);
-    let fallback = if by_us {
-        Ending {
-            phase: Phase::Superseded,
-            why: Why::new(
-                Reason::InputChanged,
-                "Stanch closed the pull request when an input of the plan changed.",
-            ),
-        }
-    } else {
-        let message =
-            "A person closed the pull request. The same change is not proposed again for 7 days.";
-        Ending {
-            phase: Phase::Cancelled,
-            why: Why::new(Reason::Rejected, message),
-        }
+    let inputs = Inputs {
+        paused,
+        ..Inputs::default()
     };
-    ending.filter(|_| by_us).unwrap_or(fallback)
+    due(request, &inputs, now).filter(|_| has_waited)
 }
 
 #[cfg(test)]
