@@ -396,7 +396,9 @@ spec:
                 description: A hash of the Flux or Argo CD specs with which the plan was last tried.
                 type: string
               conditions:
-                description: PolicyAllowed, PlanFresh, PullRequestOpened, Approved, Delivered and Verified.
+                description: >-
+                  PolicyAllowed, PlanFresh, PullRequestOpened, ConventionsFollowed, Approved,
+                  Delivered and Verified.
                 items:
                   description: One aspect of an object's state, in the standard Kubernetes form.
                   properties:
@@ -620,6 +622,10 @@ spec:
                   baseCommit:
                     description: The commit that the edit was made against. Later commits do not change it.
                     pattern: ^[0-9a-f]{40}$
+                    type: string
+                  branchPrefix:
+                    description: What the name of the request's branch starts with, if not `stanch/`.
+                    maxLength: 100
                     type: string
                   deliveredBy:
                     description: The Flux or Argo CD object that delivers the target.

@@ -98,7 +98,7 @@ spec:
                           minimum: 1
                           type: integer
                         signer:
-                          description: The service that holds the App's private key. The key never leaves it.
+                          description: Where the App's private key is kept.
                           properties:
                             awsKms:
                               description: Signs with a KMS key, as the function's own role.
@@ -123,10 +123,29 @@ spec:
                               required:
                               - keyID
                               type: object
+                            privateKeySecretRef:
+                              description: Signs with the App's PEM key from a Secret, for a cluster with neither of those.
+                              properties:
+                                key:
+                                  default: token
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  minLength: 1
+                                  pattern: ^[A-Za-z0-9_.-]+$
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                              required:
+                              - name
+                              type: object
                           type: object
                           x-kubernetes-validations:
-                          - message: "a signer must be configured: exactly one of azureKeyVault and awsKms"
-                            rule: has(self.azureKeyVault) != has(self.awsKms)
+                          - message: "a signer must be configured: exactly one of azureKeyVault, awsKms and privateKeySecretRef"
+                            rule: "[has(self.azureKeyVault), has(self.awsKms), has(self.privateKeySecretRef)].exists_one(isSet, isSet)"
                       required:
                       - appClientID
                       - installationID
@@ -145,6 +164,120 @@ spec:
                       - GitLab
                       - Gitea
                       type: string
+                    pullRequests:
+                      description: How pull requests in this repository look, and when they may merge unreviewed.
+                      properties:
+                        branchPrefix:
+                          description: What the names of Stanch's branches start with. The default is `stanch/`.
+                          maxLength: 100
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be the start of a plain branch name and end with /, - or _, as
+                              bots/stanch/ does
+                            rule: >-
+                              self.matches('^[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*[/_-]$') && !self.contains('..') && !self.contains('.lock/') && !self.startsWith('refs/')
+                        commitMessage:
+                          description: >-
+                            The commit message, with the title's placeholders and {title}, which is the
+                            default.
+                          maxLength: 2000
+                          type: string
+                          x-kubernetes-validations:
+                          - message: braces may only enclose namespace, name, kind, incident, change, Change or title
+                            rule: >-
+                              self.matches('^([^{}]|[{](namespace|name|kind|incident|change|Change|title)[}])*$')
+                          - message: a commit message is text, and is not blank
+                            rule: self.matches('^[[:space:]]*[^[:space:][:cntrl:]]([^[:cntrl:]]|[[:space:]])*$')
+                        draft:
+                          description: Opens pull requests as drafts, which never merge unreviewed.
+                          type: boolean
+                        labels:
+                          description: Labels to add. Stanch creates none.
+                          items:
+                            maxLength: 255
+                            pattern: ^[^,\s]([^,\r\n]*[^,\s])?$
+                            type: string
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: set
+                        mergeWindows:
+                          description: When a change may merge unreviewed. With none, it may at any time.
+                          items:
+                            properties:
+                              days:
+                                description: The days on which the window opens. With none, it opens every day.
+                                items:
+                                  enum:
+                                  - Mon
+                                  - Tue
+                                  - Wed
+                                  - Thu
+                                  - Fri
+                                  - Sat
+                                  - Sun
+                                  type: string
+                                maxItems: 7
+                                type: array
+                                x-kubernetes-list-type: set
+                              end:
+                                description: When it closes, as HH:MM. A time before `start` is on the next day.
+                                maxLength: 5
+                                pattern: ^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                                type: string
+                              start:
+                                description: When it opens, as HH:MM.
+                                maxLength: 5
+                                pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                                type: string
+                              timeZone:
+                                description: The time zone of those times, such as Europe/Berlin or UTC.
+                                maxLength: 64
+                                pattern: ^[A-Z][A-Za-z0-9_+/-]*$
+                                type: string
+                                x-kubernetes-validations:
+                                - message: timeZone must be an IANA name, such as Europe/Berlin
+                                  rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                            required:
+                            - end
+                            - start
+                            - timeZone
+                            type: object
+                            x-kubernetes-validations:
+                            - message: start and end must differ; a whole day is 00:00 to 24:00
+                              rule: self.start != self.end
+                          maxItems: 14
+                          type: array
+                        reviewers:
+                          description: >-
+                            Users to ask for a review, besides those in the workload's stanch.dev/reviewers
+                            annotation.
+                          items:
+                            maxLength: 255
+                            pattern: ^@?[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                            type: string
+                          maxItems: 15
+                          type: array
+                          x-kubernetes-list-type: set
+                        teams:
+                          description: Teams to ask for a review. On GitLab, these are groups.
+                          items:
+                            maxLength: 255
+                            pattern: ^@?[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*$
+                            type: string
+                          maxItems: 15
+                          type: array
+                          x-kubernetes-list-type: set
+                        title:
+                          description: "The title, in which {namespace}, {name}, {kind}, {incident}, {change} and {Change} are filled in. The default is `{namespace}/{name}: {Change}`."
+                          maxLength: 120
+                          type: string
+                          x-kubernetes-validations:
+                          - message: braces may only enclose namespace, name, kind, incident, change or Change
+                            rule: self.matches('^([^{}]|[{](namespace|name|kind|incident|change|Change)[}])*$')
+                          - message: a title is one line of text
+                            rule: self.trim() != '' && !self.trim().matches('[[:cntrl:]]')
+                      type: object
                     targetBranch:
                       default: main
                       description: >-
