@@ -164,7 +164,7 @@ where
 }
 
 fn decode(object: &Value, api_version: &str, kind: &str) -> Option<Seen> {
-    let decoded = Seen::decode(api_version, kind, &object.to_string());
+    let decoded = Seen::decode(api_version, kind, object);
     decoded
         .inspect_err(|error| tracing::warn!(kind, problem = ?error.classify(), "skipped an object that cannot be decoded"))
         .ok()

@@ -178,9 +178,9 @@ fn take(document: &RawValue, list: Option<&Head>, dump: &mut Dump) -> anyhow::Re
             dump.policy = policy.spec;
             Ok(())
         }
-        Some(kind) if is_readable(api_version, kind) => {
-            Seen::decode(api_version, kind, text).map(|seen| dump.objects.push(seen))
-        }
+        Some(kind) if is_readable(api_version, kind) => serde_json::from_str(text)
+            .and_then(|object| Seen::decode(api_version, kind, &object))
+            .map(|seen| dump.objects.push(seen)),
         Some(_) => Ok(()),
         None if list.is_some_and(|list| list.kind.is_some()) => {
             serde_json::from_str::<()>("an item without a kind")

@@ -140,7 +140,7 @@ impl Player {
             sightings.extend(observe::event(&event, |about| self.index.about(about)));
             self.events.insert(uid, event);
         } else {
-            let seen = Seen::decode(api_version, kind, &object.to_string()).unwrap();
+            let seen = Seen::decode(api_version, kind, object).unwrap();
             if is_deleted {
                 self.index.delete(kind, &seen);
                 self.objects.remove(&uid);

@@ -9,7 +9,7 @@ use super::{
     Snapshot,
     observe::Sighting,
     pod::{CRASHING, HOOK_FAILED, failed_hook},
-    seen::{Seen, SeenEvent},
+    seen::{Container, Seen, SeenEvent},
 };
 use crate::workload::{OomKill, scant_pod_limit};
 
@@ -28,11 +28,19 @@ pub fn may_be_kubelets_kill(shape: &Shape, pod: &Seen) -> bool {
         .and_then(|name| pod.container(name));
     shape.reason.as_str() == CRASHING
         && shape.exit_code.is_some()
-        && container.is_some_and(|container| {
-            container.liveness_probe.is_some()
-                || container.startup_probe.is_some()
-                || container.lifecycle.post_start.is_some()
-        })
+        && container.is_some_and(has_probe_or_hook)
+}
+
+/// Whether that could hold for any symptom of the pod.
+pub fn may_be_stopped_by_kubelet(pod: &Seen) -> bool {
+    let mut containers = pod.spec.containers.iter().chain(&pod.spec.init_containers);
+    containers.any(has_probe_or_hook)
+}
+
+fn has_probe_or_hook(container: &Container) -> bool {
+    container.liveness_probe.is_some()
+        || container.startup_probe.is_some()
+        || container.lifecycle.post_start.is_some()
 }
 
 /// The same occurrence in the words of its cause, if it has another than it names.

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde_json::Value;
 use stanch_api::{Labels, ObjectRef};
 use stanch_quantity::Bytes;
 
@@ -230,16 +231,15 @@ impl ContainerStatus {
 }
 
 impl Seen {
-    /// Decodes an object's JSON, with its view as a workload if it is one.
-    pub fn decode(api_version: &str, kind: &str, json: &str) -> serde_json::Result<Self> {
+    /// Decodes an object, with its view as a workload if it is one.
+    pub fn decode(api_version: &str, kind: &str, object: &Value) -> serde_json::Result<Self> {
         let mut seen = Self {
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
-            ..serde_json::from_str(json)?
+            ..Self::deserialize(object)?
         };
         if Kind::of(api_version, kind).is_some() {
-            let object = serde_json::from_str(json)?;
-            seen.workload = Workload::of(seen.reference(), &object).map(Box::new);
+            seen.workload = Workload::of(seen.reference(), object).map(Box::new);
         }
         Ok(seen)
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use stanch_api::{About, ObjectRef, Signal};
 
 use super::{
-    explain::may_be_kubelets_kill,
+    explain::{may_be_kubelets_kill, may_be_stopped_by_kubelet},
     mask::is_random_suffix,
     seen::{Seen, SeenEvent},
 };
@@ -84,6 +84,8 @@ pub fn guess_workload(about: &About) -> String {
 pub struct Snapshot {
     /// `None` is an object that was asked for and does not exist.
     objects: HashMap<ObjectRef, Option<Seen>>,
+    /// The restarts of each pod that has been read, by its owner's address and then its own name.
+    restarts: HashMap<ObjectRef, HashMap<String, u32>>,
     /// The kubelets' Killing Events, by the pod's UID.
     kills: HashMap<String, Vec<SeenEvent>>,
 }
@@ -103,6 +105,14 @@ pub struct Place<'a> {
 
 impl Snapshot {
     pub fn insert(&mut self, object: Seen) {
+        let statuses = object.container_statuses();
+        let restarts = statuses.fold(0, |sum: u32, one| sum.saturating_add(one.restart_count));
+        if restarts > 0
+            && let Some(owner) = object.owner().as_ref().and_then(address)
+        {
+            let of_owner = self.restarts.entry(owner).or_default();
+            of_owner.insert(object.metadata.name.clone(), restarts);
+        }
         if let Some(address) = address(&object.reference()) {
             self.objects.insert(address, Some(object));
         }
@@ -123,10 +133,9 @@ impl Snapshot {
 
     /// The restarts of every container in those of the owner's pods that have been read.
     pub(super) fn restarts_under(&self, owner: &ObjectRef) -> u32 {
-        let is_owned = |pod: &&Seen| pod.owner().is_some_and(|own| own.has_name_of(owner));
-        let pods = self.objects.values().flatten().filter(is_owned);
-        let statuses = pods.flat_map(Seen::container_statuses);
-        statuses.fold(0, |sum, status| sum.saturating_add(status.restart_count))
+        let pods = address(owner).and_then(|owner| self.restarts.get(&owner));
+        let restarts = pods.into_iter().flat_map(HashMap::values);
+        restarts.fold(0, |sum, &restarts| sum.saturating_add(restarts))
     }
 
     pub(super) fn kills_of(&self, pod: &Seen) -> &[SeenEvent] {
@@ -142,11 +151,14 @@ impl Snapshot {
     pub fn wanted_kills(&self, signals: &[Signal]) -> Vec<ObjectRef> {
         let sources = signals.iter().flat_map(|signal| &signal.sources);
         let objects: BTreeSet<&ObjectRef> = sources.map(|source| &source.about.object).collect();
+        let told: Vec<_> = signals.iter().map(|signal| &signal.shape).collect();
         let was_stopped = |pod: &&Seen| {
-            let live = super::observe::status(pod);
-            let told = signals.iter().map(|signal| &signal.shape);
-            let mut shapes = told.chain(live.iter().map(|sighting| &sighting.shape));
-            shapes.any(|shape| may_be_kubelets_kill(shape, pod))
+            let is_suspect = |shape| may_be_kubelets_kill(shape, pod);
+            // Status is observed only where the signals, which mostly say the same, do not settle it.
+            told.iter().any(|&shape| is_suspect(shape))
+                || (may_be_stopped_by_kubelet(pod)
+                    && (super::observe::status(pod).iter())
+                        .any(|live| may_be_kubelets_kill(&live.shape, pod)))
         };
         let pods = objects.into_iter().filter_map(|object| self.get(object));
         pods.filter(was_stopped).map(Seen::reference).collect()

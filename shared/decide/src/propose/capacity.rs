@@ -3,10 +3,10 @@
 use k8s_openapi::api::core::v1::{Container, LimitRange, Node, PodSpec, ResourceQuota};
 use kube::ResourceExt;
 use stanch_api::SetContainerMemoryLimit;
-use stanch_kinds::pod::{Role, peak};
+use stanch_kinds::pod::peak;
 use stanch_quantity::Bytes;
 
-use crate::workload::{Memory, Updates, Workload, bytes_of};
+use crate::workload::{Memory, Updates, Workload, bytes_of, with_roles};
 
 #[derive(Clone, Debug, Default)]
 pub struct Capacity {
@@ -61,17 +61,8 @@ impl Size {
 
     fn of_containers(spec: &PodSpec, memory: impl Fn(&Container) -> Memory) -> Self {
         let total = |part: fn(Self) -> u64| {
-            let main = spec.containers.iter().map(|main| (Role::Main, main));
-            let init = spec.init_containers.iter().flatten();
-            let init = init.map(|init| {
-                (
-                    Role::of_init_container(init.restart_policy.as_deref()),
-                    init,
-                )
-            });
             peak(
-                main.chain(init)
-                    .map(|(role, container)| (role, part(Self::of(memory(container))))),
+                with_roles(spec).map(|(role, container)| (role, part(Self::of(memory(container))))),
             )
         };
         Self {

@@ -6,6 +6,7 @@ use k8s_openapi::{
     api::core::v1::{Container, PodSpec, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity,
 };
+use stanch_kinds::pod::{Role, peak};
 use stanch_quantity::Bytes;
 
 /// No runtime needs more than this to set up a pod's sandbox.
@@ -53,11 +54,16 @@ pub fn memory_limit(container: &Container) -> Option<Bytes> {
     Memory::of_container(container).limit
 }
 
-/// The containers that run side by side for the pod's whole life.
-fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+/// Each container with its role, the init containers in their order.
+pub fn with_roles(spec: &PodSpec) -> impl Iterator<Item = (Role, &Container)> {
     let init = spec.init_containers.iter().flatten();
-    let sidecars = init.filter(|init| init.restart_policy.as_deref() == Some("Always"));
-    spec.containers.iter().chain(sidecars)
+    let init = init.map(|init| {
+        (
+            Role::of_init_container(init.restart_policy.as_deref()),
+            init,
+        )
+    });
+    init.chain(spec.containers.iter().map(|main| (Role::Main, main)))
 }
 
 /// The limit that a container is killed at.
@@ -77,12 +83,14 @@ impl Limit {
             let pod = Memory::of_pod(spec).limit;
             return own.map(Self::Container).or(pod.map(Self::Pod));
         };
-        let is_lasting = lasting_containers(spec).any(|container| container.name == name);
-        let others = lasting_containers(spec)
-            .filter(|other| other.name != name && (is_lasting || other.restart_policy.is_some()))
-            .map(Memory::of_container)
-            .filter_map(|other| other.limit.or(other.request));
-        let needed = others.fold(own.0, |sum, other| sum.saturating_add(other.0));
+        let is_init = with_roles(spec).any(|(role, one)| role == Role::Init && one.name == name);
+        // An init container runs beside the sidecars before it, and any other beside all that last.
+        let beside = with_roles(spec)
+            .take_while(|(_, other)| !is_init || other.name != name)
+            .filter(|(role, other)| *role != Role::Init && other.name != name)
+            .map(|(role, other)| (role, Memory::of_container(other)))
+            .filter_map(|(role, other)| Some((role, other.limit.or(other.request)?.0)));
+        let needed = peak(beside).saturating_add(own.0);
         Some(if needed > pod.0 {
             Self::Pod(pod)
         } else {
@@ -106,4 +114,31 @@ pub fn scant_pod_limit(
     let sum = limits.try_fold(0, |sum: u64, limit| Some(sum.saturating_add(limit?.0)));
     pod.or(sum.map(Bytes))
         .filter(|limit| limit.0 > 0 && *limit <= ENOUGH_TO_START)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_kill_is_at_the_pods_limit_only_if_what_runs_beside_the_container_leaves_it_too_little() {
+        let sized = |name: &str, limit: &str, policy: Option<&str>| json!({ "name": name, "restartPolicy": policy, "resources": { "limits": { "memory": limit } } });
+        let spec = from_value(json!({
+            "resources": { "limits": { "memory": "100Mi" } },
+            "initContainers": [sized("early", "90Mi", None), sized("proxy", "20Mi", Some("Always")), sized("late", "90Mi", None)],
+            "containers": [sized("app", "80Mi", None)],
+        }))
+        .unwrap();
+        for (name, is_the_pods) in [
+            ("early", false),
+            ("late", true),
+            ("proxy", false),
+            ("app", false),
+        ] {
+            let limit = Limit::of(&spec, name).unwrap();
+            assert_eq!(matches!(limit, Limit::Pod(_)), is_the_pods, "{name}");
+        }
+    }
 }

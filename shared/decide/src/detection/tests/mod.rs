@@ -158,7 +158,7 @@ fn dump(objects: &[Value]) -> Dump {
             let [api_version, kind] =
                 ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap());
             dump.objects
-                .push(Seen::decode(api_version, kind, &object.to_string()).unwrap());
+                .push(Seen::decode(api_version, kind, &object).unwrap());
         }
     }
     dump
