@@ -353,6 +353,39 @@ spec:
                 - Resolved
                 - PostMortemed
                 type: string
+              policyBasis:
+                description: >-
+                  The RemediationPolicy that the last investigation weighed its fix against. If
+                  that policy stopped the fix and then changes, the fix is proposed again.
+                properties:
+                  action:
+                    description: The action that a policy has to allow.
+                    enum:
+                    - AdjustKedaMaxReplicas
+                    - SetContainerMemoryLimit
+                    - AdjustHpaMaxReplicas
+                    - RollbackImage
+                    type: string
+                  modelValue:
+                    description: "Present if a model picked the action: its value, kept so that the model is not asked again."
+                    maxLength: 256
+                    type: string
+                  policy:
+                    description: The policy that covered it, as `name/uid/generation`. Left out if none did.
+                    maxLength: 320
+                    type: string
+                  request:
+                    description: The request that was made under it. Left out if none was.
+                    maxLength: 253
+                    type: string
+                required:
+                - action
+                type: object
+              policyRetries:
+                description: How often a changed RemediationPolicy has had it investigated again.
+                format: int64
+                minimum: 0
+                type: integer
               reinvestigations:
                 description: >-
                   How often new signals have had it investigated again. Each time doubles the

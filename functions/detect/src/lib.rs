@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context as _;
 use jiff::SignedDuration;
 use kube::ResourceExt;
-use stanch_api::{DetectionPolicy, Incident, IncidentPhase, Managed, Message, SREWatch, names};
+use stanch_api::{
+    DetectionPolicy, Function, Incident, IncidentPhase, Managed, Message, SREWatch, names,
+};
 use stanch_decide::detection::{
     Fault,
     episode::{self, Step},
@@ -127,6 +129,11 @@ async fn try_to_record(
             Step::Skip => continue,
             Step::Count(index) => index,
             Step::Open(incident) => {
+                // First, so that a crash repeats it.
+                let earlier: Vec<_> = episode::of_namesakes(fault, &incidents).collect();
+                for earlier in earlier {
+                    context.wake(earlier, Function::Triage).await?;
+                }
                 incidents.push(context.cluster.create(&*incident).await?);
                 tracing::info!(incident = incident.name_any(), class = %fault.class, subject = %fault.spec.subject, "opened an incident");
                 incidents.len() - 1

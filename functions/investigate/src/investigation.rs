@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use stanch_api::{
     AnalysisRecord, Function, Incident, IncidentPhase, InvestigationPolicySpec, Managed,
-    ModelRecord, Outcome, RemediationRequestSpec, Rules,
+    ModelRecord, Outcome, PolicyBasis, RemediationRequestSpec, Rules,
     incident_condition::{AWAITING_EVIDENCE, REINVESTIGATED},
     names::SYSTEM_NAMESPACE,
 };
@@ -15,7 +15,7 @@ use stanch_decide::{
     evidence::Evidence,
     propose::{Choice, NoRemedy},
     rules::{self, Diagnosis},
-    triage::NEW_EVIDENCE,
+    triage::{NEW_EVIDENCE, POLICY_CHANGED},
 };
 use stanch_redact::Redacted;
 use stanch_runtime::Context;
@@ -34,10 +34,13 @@ const SLOT_WAIT: SignedDuration = SignedDuration::from_secs(15);
 const RETRY_WAIT: SignedDuration = SignedDuration::from_secs(5);
 
 const BY_MODEL: &str = "model/";
+/// Begins what a next step says of a pick that was not proposed.
+const REFUSED_PICK: &str = "The model's pick, ";
 
 struct Conclusion {
     diagnosis: Diagnosis,
     request: Option<RemediationRequestSpec>,
+    policy_basis: Option<PolicyBasis>,
     evidence: Evidence,
     model: Option<ModelRecord>,
     no_answer: Option<NoAnswer>,
@@ -50,6 +53,7 @@ impl From<Diagnosis> for Conclusion {
         Self {
             diagnosis,
             request: None,
+            policy_basis: None,
             evidence: Evidence::default(),
             model: None,
             no_answer: None,
@@ -127,13 +131,23 @@ async fn conclude(context: &Context, claim: &Claim<'_>) -> anyhow::Result<Option
             Ok(remedy) => {
                 conclusion.diagnosis = conclusion.diagnosis.with_remedy(facts.class(), &remedy);
                 conclusion.request = remedy.request;
+                conclusion.policy_basis = remedy.policy_basis;
             }
             Err(NoRemedy::NotYet) => conclusion.diagnosis.awaits_evidence = true,
             Err(NoRemedy::DoesNotApply) => {}
         }
     }
-    // An early look is for the rules' sake, and spends nothing on a model that has already answered.
     let status = incident.state();
+    // A changed policy changes what may be done and not what happened, so no model is asked.
+    if status.conditions.reason(REINVESTIGATED) == Some(POLICY_CHANGED) {
+        if let Some((answer, by)) = stored_answer(status).filter(|_| !conclusion.diagnosis.is_sure)
+        {
+            adopt(context, incident, policy, answer, &mut conclusion).await?;
+            conclusion.diagnosis.by = by;
+        }
+        return Ok(Some(conclusion));
+    }
+    // An early look is for the rules' sake, and spends nothing on a model that has already answered.
     conclusion.keeps_models_answer = !conclusion.diagnosis.is_sure
         && status.conditions.reason(REINVESTIGATED) == Some(NEW_EVIDENCE)
         && has_models_answer(status);
@@ -159,6 +173,26 @@ async fn conclude(context: &Context, claim: &Claim<'_>) -> anyhow::Result<Option
 
 fn has_models_answer(status: &stanch_api::IncidentStatus) -> bool {
     (status.hypothesis.as_ref()).is_some_and(|earlier| earlier.by.starts_with(BY_MODEL))
+}
+
+/// The model's last answer and who gave it, if its pick was weighed against a policy.
+fn stored_answer(status: &stanch_api::IncidentStatus) -> Option<(Answer, String)> {
+    let (basis, found) = status
+        .policy_basis
+        .as_ref()
+        .zip(status.hypothesis.as_ref())?;
+    let value = basis.model_value.as_ref()?;
+    // Where the pick was proposed, the model's own advice was not kept.
+    let advice = found.next_step.rsplit_once(REFUSED_PICK);
+    let answer = Answer {
+        cause: found.cause.to_string(),
+        quotes: found.evidence.iter().map(ToString::to_string).collect(),
+        next_step: advice
+            .map_or("", |(advice, _)| advice.trim_end())
+            .to_owned(),
+        proposal: Some((basis.action, value.to_string())),
+    };
+    Some((answer, found.by.clone()))
 }
 
 /// Whoever may create an Incident in a namespace must not read another's logs through Stanch.
@@ -195,6 +229,7 @@ async fn adopt(
         } else {
             None
         };
+        conclusion.policy_basis = remedy.as_ref().and_then(|r| r.policy_basis.clone());
         match remedy {
             Some(remedy) if remedy.request.is_some() => {
                 diagnosis.next_step = remedy.next_step;
@@ -203,10 +238,11 @@ async fn adopt(
             Some(remedy) => refused = Some(format!("is not proposed. {}", remedy.next_step)),
             None => refused = Some("does not apply to this incident.".to_owned()),
         }
-        refused = refused.map(|why| format!("The model's pick, {action}, {why}"));
+        refused = refused.map(|why| format!("{REFUSED_PICK}{action}, {why}"));
     }
     if let Some(refused) = &refused {
-        diagnosis.next_step = format!("{} {refused}", diagnosis.next_step);
+        let both = format!("{} {refused}", diagnosis.next_step);
+        both.trim_start().clone_into(&mut diagnosis.next_step);
     }
     if let Some(record) = &mut conclusion.model {
         diagnosis.by = format!("{BY_MODEL}{}", record.model);
@@ -265,6 +301,10 @@ async fn finish(
             && has_models_answer(status);
         if !knew_more {
             status.hypothesis = Some(record.hypothesis.clone());
+            status.policy_basis = conclusion.policy_basis.clone().map(|basis| PolicyBasis {
+                request: record.request.clone(),
+                ..basis
+            });
         }
         status.outcome = Some(record.outcome);
         if conclusion.diagnosis.awaits_evidence && record.outcome == Outcome::Escalated {

@@ -55,6 +55,14 @@ async fn advance(
     if planned.state().resolved_at != seen.state().resolved_at {
         trace::write(context, &planned, &around.requests).await?;
     }
+    // The old object's request holds the lock that the new one's needs, until its owner ends it.
+    if triage::is_replaced(&planned) && !triage::is_replaced(seen) {
+        for request in &around.requests {
+            if let Some(owner) = request.state().owner() {
+                context.wake(request, owner).await?;
+            }
+        }
+    }
 
     let mut happened = Vec::new();
     let written = context.update_status(seen, |current| {

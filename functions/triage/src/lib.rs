@@ -19,6 +19,7 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
         Kind::InvestigationPolicy | Kind::RemediationSettings | Kind::LLMEndpoint => {
             others::wake_affected(&context, look.kind).await
         }
+        Kind::RemediationPolicy => others::wake_awaiting_policy(&context).await,
         _ => Ok(()),
     }
 }

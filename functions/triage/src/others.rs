@@ -101,6 +101,17 @@ pub async fn follow_finding(context: &Context, look: &Look) -> anyhow::Result<()
     Ok(())
 }
 
+/// Wakes the escalated incidents whose fix a RemediationPolicy may have come to allow.
+pub async fn wake_awaiting_policy(context: &Context) -> anyhow::Result<()> {
+    let diagnosed = format!("status.phase={}", Phase::Hypothesized);
+    let (mut waiting, policies) = futures::try_join!(
+        incidents(context, None, &diagnosed),
+        context.cluster.list(None, ""),
+    )?;
+    waiting.retain(|incident| triage::may_be_allowed_now(incident, &policies));
+    Ok(wake_all(context, waiting).await?)
+}
+
 /// Wakes only the incidents that a change lets move, so that it does not cost a look at each.
 pub async fn wake_affected(context: &Context, changed: Kind) -> anyhow::Result<()> {
     let candidates = match changed {

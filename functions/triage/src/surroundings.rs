@@ -12,7 +12,7 @@ use stanch_api::{
 };
 use stanch_decide::{
     budget::{self, Ledger, Limits},
-    triage::{self, Endpoint, Health, Model, Surroundings},
+    triage::{self, Endpoint, Health, LiveSubject, Model, Surroundings},
 };
 use stanch_runtime::{ClusterError, Context, Governance};
 
@@ -38,14 +38,23 @@ pub async fn read(context: &Context, incident: &Incident) -> Result<Surroundings
             _ => Ok(Vec::new()),
         }
     };
-    let ((governance, model), findings, requests, silences, channels, health) = futures::try_join!(
-        governed,
-        findings(context, incident),
-        cluster.requests_of(incident),
-        silences,
-        cluster.list(None, ""),
-        health(context, incident),
-    )?;
+    let remediation_policies = async {
+        match (phase, &incident.state().policy_basis) {
+            (Phase::Hypothesized, Some(_)) => cluster.list(None, "").await,
+            _ => Ok(Vec::new()),
+        }
+    };
+    let (governed, findings, requests, silences, channels, (subject, health), remediation_policies) =
+        futures::try_join!(
+            governed,
+            findings(context, incident),
+            cluster.requests_of(incident),
+            silences,
+            cluster.list(None, ""),
+            subject(context, incident),
+            remediation_policies,
+        )?;
+    let (governance, model) = governed;
     let named = governance.watch.map(|w| w.spec.notification_channel_refs);
     Ok(Surroundings {
         policy: governance.policy,
@@ -56,6 +65,8 @@ pub async fn read(context: &Context, incident: &Incident) -> Result<Surroundings
         channels,
         named_channels: named.unwrap_or_default(),
         health,
+        subject,
+        remediation_policies,
     })
 }
 
@@ -106,23 +117,32 @@ async fn findings(context: &Context, incident: &Incident) -> Result<Vec<String>>
     Ok(active.map(ResourceExt::name_any).collect())
 }
 
-async fn health(context: &Context, incident: &Incident) -> Result<Option<Health>> {
-    if !triage::is_due_for_health_check(incident, context.now()) {
-        return Ok(None);
+async fn subject(
+    context: &Context,
+    incident: &Incident,
+) -> Result<(Option<LiveSubject>, Option<Health>)> {
+    let is_due = triage::is_due_for_health_check(incident, context.now());
+    if !is_due && !triage::needs_subject(incident) {
+        return Ok((None, None));
     }
-    // By name: a workload that was deleted and made again as broken as before is not gone.
+    // By name, to see whether another object has taken its place.
     let subject = ObjectRef {
         uid: None,
         ..incident.spec.subject.clone()
     };
-    Ok(Some(match context.cluster.resolve(&subject).await {
-        Ok(object) => Health::of(object.as_ref(), incident),
-        Err(ClusterError::Forbidden(_)) if subject.is_custom() && is_about_pods(incident) => {
-            Health::of_pods(&pods_of(context, &subject).await?)
+    let health = match context.cluster.resolve(&subject).await {
+        Ok(object) => {
+            let health = is_due.then(|| Health::of(object.as_ref(), incident));
+            return Ok((object.as_ref().and_then(LiveSubject::of), health));
         }
-        Err(refusal @ ClusterError::Forbidden(_)) => Health::Unknown(refusal.to_string()),
+        Err(ClusterError::Forbidden(_)) if !is_due => None,
+        Err(ClusterError::Forbidden(_)) if subject.is_custom() && is_about_pods(incident) => {
+            Some(Health::of_pods(&pods_of(context, &subject).await?))
+        }
+        Err(refusal @ ClusterError::Forbidden(_)) => Some(Health::Unknown(refusal.to_string())),
         Err(error) => return Err(error),
-    }))
+    };
+    Ok((None, health))
 }
 
 fn is_about_pods(incident: &Incident) -> bool {

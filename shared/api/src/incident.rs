@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 use stanch_redact::Redacted;
 
 use crate::{
-    Conditions, Notification, ObjectRef, RemediationSummary, TimelineEntry, WakeAt,
+    ActionType, Conditions, Notification, ObjectRef, RemediationSummary, TimelineEntry, WakeAt,
     managed::{display_as_debug, managed},
     schema,
 };
@@ -244,6 +244,11 @@ pub struct IncidentStatus {
     pub hypothesis: Option<Hypothesis>,
     /// Whether the last investigation proposed a fix or handed the incident to a person.
     pub outcome: Option<Outcome>,
+    /// The RemediationPolicy that the last investigation weighed its fix against. If that policy
+    /// stopped the fix and then changes, the fix is proposed again.
+    pub policy_basis: Option<PolicyBasis>,
+    /// How often a changed RemediationPolicy has had it investigated again.
+    pub policy_retries: Option<u32>,
     /// The newest stored records of investigations, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<schema::RecordId>", length(max = 20), extend("x-kubernetes-list-type" = "atomic"))]
@@ -312,6 +317,23 @@ pub struct Hypothesis {
     /// The rule or model that reached it.
     #[schemars(length(max = 256))]
     pub by: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyBasis {
+    /// The action that a policy has to allow.
+    pub action: ActionType,
+    /// The policy that covered it, as `name/uid/generation`. Left out if none did.
+    #[schemars(length(max = 320))]
+    pub policy: Option<String>,
+    /// The request that was made under it. Left out if none was.
+    #[schemars(length(max = 253))]
+    pub request: Option<String>,
+    /// Present if a model picked the action: its value, kept so that the model is not asked again.
+    #[schemars(length(max = 256))]
+    pub model_value: Option<Redacted>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

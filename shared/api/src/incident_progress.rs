@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use stanch_redact::Redacted;
 
-use crate::{Incident, RemediationPhase, names};
+use crate::{Incident, Reason, RemediationPhase, names};
 
 /// The condition types of an Incident.
 pub mod incident_condition {
@@ -23,6 +23,8 @@ pub mod incident_condition {
     pub const AWAITING_EVIDENCE: &str = "AwaitingEvidence";
     pub const HELD: &str = "Held";
     pub const SILENCED: &str = "Silenced";
+    /// The subject's name now belongs to another object.
+    pub const SUBJECT_REPLACED: &str = "SubjectReplaced";
     pub const QUIET: &str = "Quiet";
 }
 
@@ -77,7 +79,7 @@ pub struct RemediationSummary {
     /// Why, as one CamelCase word.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
-    pub reason: Option<crate::Reason>,
+    pub reason: Option<Reason>,
     /// Why, for people.
     pub message: Option<Redacted>,
     /// Its pull request.
@@ -86,6 +88,36 @@ pub struct RemediationSummary {
     /// Whether reviewers have been reminded.
     #[serde(default)]
     pub reminded: bool,
+}
+
+impl RemediationSummary {
+    /// Why an open pull request needs more of a person than a review, if it does.
+    pub fn obstacle(&self) -> Option<Reason> {
+        let is_obstacle = |reason: &Reason| {
+            matches!(
+                reason,
+                Reason::ChangesRequested | Reason::BehindBase | Reason::AutoMergeUnavailable
+            )
+        };
+        self.reason.filter(|reason| {
+            self.phase == RemediationPhase::AwaitingApproval && is_obstacle(reason)
+        })
+    }
+
+    /// Whether Stanch is only waiting for the right moment to merge the pull request unreviewed.
+    pub fn merges_later(&self) -> bool {
+        use Reason as R;
+        matches!(
+            (self.phase, self.reason),
+            (
+                RemediationPhase::AwaitingApproval,
+                Some(R::OutsideMergeWindow)
+            ) | (
+                RemediationPhase::PRCreated,
+                Some(R::NotRequired | R::AwaitingChecks | R::NotMergeableYet | R::NotProven)
+            )
+        )
+    }
 }
 
 /// What one NotificationChannel has been told of an incident.

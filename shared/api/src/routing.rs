@@ -103,6 +103,10 @@ impl Routable {
         !self.phase::<IncidentPhase>().is_closed()
     }
 
+    fn is_observed(&self) -> bool {
+        self.status.observed_generation == self.metadata.generation
+    }
+
     fn is_ready(&self) -> bool {
         let mut conditions = self.status.conditions.iter();
         conditions.any(|condition| condition.r#type == crate::READY && condition.status == "True")
@@ -133,7 +137,7 @@ impl Routable {
         let Self { metadata, status } = self;
         // `detect` has created it and is about to write its status, which wakes `triage`.
         let half_made = metadata.annotations.first_detector.is_some() && status.severity.is_none();
-        let unread = status.observed_generation != metadata.generation && !half_made;
+        let unread = !self.is_observed() && !half_made;
         let judged = kind == Kind::Incident && status.verdict.is_some() && self.is_open();
         let mut due: BTreeSet<_> = status.wake_at.0.clone().into_iter().collect();
         if let Some(created) = metadata.creation_timestamp.filter(|_| half_made) {
@@ -185,6 +189,10 @@ impl Routable {
             Kind::NotificationChannel if changed(|old, new| old.is_ready() != new.is_ready()) => {
                 routes.extend(dependents(kind));
             }
+            // One that is seen again after a restart has been acted on.
+            Kind::RemediationPolicy if edited && (old.is_some() || !self.is_observed()) => {
+                routes.extend(dependents(kind));
+            }
             Kind::DetectionPolicy
             | Kind::InvestigationPolicy
             | Kind::RemediationSettings
@@ -231,7 +239,7 @@ fn dependents(kind: Kind) -> Vec<Route> {
     const WATCHES: Route = Route::Recheck(Kind::SREWatch);
     match kind {
         Kind::InvestigationPolicy => vec![TRIAGE, WATCHES],
-        Kind::RemediationSettings => vec![TRIAGE],
+        Kind::RemediationSettings | Kind::RemediationPolicy => vec![TRIAGE],
         Kind::LLMEndpoint => vec![TRIAGE, Route::Recheck(Kind::InvestigationPolicy)],
         Kind::DetectionPolicy | Kind::NotificationChannel | Kind::SREWatch => vec![WATCHES],
         _ => Vec::new(),
@@ -298,6 +306,24 @@ mod tests {
             due(Kind::Incident, &status("Resolved", "verdict", verdict)),
             []
         );
+    }
+
+    #[test]
+    fn triage_hears_of_a_remediation_policy_that_is_new_edited_or_deleted() {
+        let (kind, triage) = (Kind::RemediationPolicy, Route::To(Function::Triage));
+        let (new, read) = (object(&json!({}), &json!({})), in_phase("", &json!({})));
+        let mut edited = read.clone();
+        edited.metadata.generation = Some(2);
+        for (now, before, is_told) in [
+            (&new, None, true),
+            (&read, Some(&new), false),
+            (&read, None, false),
+            (&edited, Some(&read), true),
+            (&edited, None, true),
+        ] {
+            assert_eq!(now.routes(kind, before).contains(&triage), is_told);
+        }
+        assert!(read.routes_when_deleted(kind).contains(&triage));
     }
 
     #[test]

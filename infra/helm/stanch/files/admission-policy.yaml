@@ -23,9 +23,9 @@ spec:
             "stanch:detect": ["count", "firstSeen", "lastSeen", "severity", "marks", "latestMessage", "relatedSymptoms"],
             "stanch:triage": ["observedGeneration", "phase", "conditions", "dispatchedAt", "investigator", "outcome",
               "remediationRequests", "remediation", "reinvestigations", "verdict", "resolvedAt", "timeline",
-              "notifications", "unsent"],
+              "notifications", "unsent", "policyRetries"],
             "stanch:investigate": ["phase", "conditions", "investigator", "lastAnalysisTime", "hypothesis", "outcome",
-              "analysisRecords", "remediationRequests"],
+              "analysisRecords", "remediationRequests", "policyBasis"],
             "stanch:notify": ["notifications", "unsent"]
           },
           "RemediationRequest": {

@@ -5,7 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::ObjectMeta};
 use stanch_api::{
     Decision, Function, Incident, IncidentPhase, IncidentSpec, Managed, Origin, Severity,
-    SignalClass, incident_condition::AWAITING_EVIDENCE, names,
+    SignalClass,
+    incident_condition::{AWAITING_EVIDENCE, SUBJECT_REPLACED},
+    names,
 };
 use stanch_redact::Redacted;
 
@@ -112,6 +114,22 @@ pub fn step(fault: &Fault, incidents: &[Incident], now: Timestamp) -> Step {
         return Step::Skip;
     }
     Step::Open(Box::new(next_episode(fault, incidents)))
+}
+
+/// The open incidents of an earlier object with the name of this fault's subject, which `triage`
+/// has yet to see as replaced.
+pub fn of_namesakes<'a>(
+    fault: &'a Fault,
+    incidents: &'a [Incident],
+) -> impl Iterator<Item = &'a Incident> {
+    incidents.iter().filter(|incident| {
+        let status = incident.state();
+        incident.spec.subject.has_name_of(&fault.spec.subject)
+            && !is_about(incident, fault)
+            && !status.phase.is_closed()
+            && !status.conditions.is_true(SUBJECT_REPLACED)
+            && !crate::triage::is_unborn(incident)
+    })
 }
 
 /// The incident's class. One that began with an unconfirmed kill is about memory once it has taken in

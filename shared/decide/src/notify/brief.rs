@@ -108,6 +108,16 @@ fn next_step(status: &IncidentStatus, namespace: &str, name: &str) -> (bool, Str
                 "A person holds it. Hand it back with `stanch release {this}`, or give a verdict."
             )
         }
+        _ if conditions.is_true(condition::SUBJECT_REPLACED) && !is_running => {
+            let what = said(condition::SUBJECT_REPLACED).unwrap_or_default();
+            let what = format!("{what}, and a fault of the new one is another incident.");
+            if conditions.reason(condition::SUBJECT_REPLACED) == Some(crate::triage::ENDS_BY_ITSELF)
+            {
+                let end = "This one ends by itself, an hour after its last symptom.";
+                return (false, format!("{what} {end}"));
+            }
+            format!("{what} Close this one with `stanch verdict {this} confirmed`.")
+        }
         Phase::Investigating => return (false, "Stanch is investigating.".to_owned()),
         Phase::Hypothesized => return hypothesized_step(status, &by_hand),
         Phase::Suppressed if conditions.is_false(condition::BUDGET_AVAILABLE) => {
@@ -166,6 +176,17 @@ fn request_step(request: &RemediationSummary) -> (bool, String) {
         .or(request.reason.map(Reason::as_str));
     let why = why.unwrap_or("no reason was given").trim_end_matches('.');
     match request.phase {
+        _ if request.obstacle().is_some() || request.merges_later() => {
+            let harm = request
+                .is_revert
+                .then_some("The fix made things worse, and its revert is not merged.");
+            let cure = (request.obstacle() == Some(Reason::ChangesRequested)).then_some(
+                "Push the change to the pull request's branch and merge it, or close it to reject the fix.",
+            );
+            let said = request.message.as_deref().unwrap_or(why);
+            let step: Vec<_> = [harm, Some(said), cure].into_iter().flatten().collect();
+            (!request.merges_later(), step.join(" "))
+        }
         Request::Pending | Request::PolicyChecked if request.is_revert => {
             let step = "The fix made things worse, and its revert has no pull request yet";
             (true, format!("{step}: {why}."))

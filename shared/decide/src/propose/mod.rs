@@ -2,6 +2,7 @@
 
 mod capacity;
 mod memory;
+pub mod policies;
 mod replicas;
 pub mod rollback;
 #[cfg(test)]
@@ -13,9 +14,9 @@ use kube::ResourceExt;
 pub use memory::MemoryFacts;
 use stanch_api::{
     Action, ActionType, ApprovalMode, DEFAULT_MAX_INCREASE_PERCENT, Duration, Incident,
-    IncidentRef, InvestigationPolicySpec, Managed, PolicyAction, Reason, RemediationMode,
-    RemediationPhase, RemediationPolicy, RemediationRequest, RemediationRequestSpec, SignalClass,
-    Step, Verification, VerificationCheck, names,
+    IncidentRef, InvestigationPolicySpec, Managed, PolicyAction, PolicyBasis, Reason,
+    RemediationMode, RemediationPhase, RemediationPolicy, RemediationRequest,
+    RemediationRequestSpec, SignalClass, Step, Verification, VerificationCheck, names,
 };
 use stanch_quantity::Bytes;
 use stanch_redact::Redacted;
@@ -25,7 +26,7 @@ use crate::remediation::{
     Target,
     bounds::{Bounds, Unit, same_change},
     claims::same_target,
-    permission::{Scope, selects},
+    permission::Scope,
     phases::is_recent,
 };
 
@@ -57,6 +58,15 @@ impl Choice {
         self.picked().or(Some(by_rule))
     }
 
+    fn model_value(&self) -> Option<Redacted> {
+        match self {
+            Self::Rule => None,
+            Self::Model { desired, .. } => {
+                Some(Redacted::new(desired.as_deref().unwrap_or_default()).truncated(256))
+            }
+        }
+    }
+
     fn picked(&self) -> Option<ActionType> {
         match self {
             Self::Rule => None,
@@ -74,6 +84,8 @@ pub struct Remedy {
     pub request: Option<RemediationRequestSpec>,
     /// Whether the next occurrence may lead to another conclusion.
     pub awaits_evidence: bool,
+    /// What the fix was weighed against, unless something other than a policy stopped it.
+    pub policy_basis: Option<PolicyBasis>,
 }
 
 /// Why the cluster does not show what an action is for.
@@ -115,7 +127,11 @@ struct Fix {
 }
 
 /// The next step for a person.
-type Escalation = String;
+enum Escalation {
+    /// Another policy could allow the fix.
+    Policy(String),
+    Other(String),
+}
 
 impl Situation<'_> {
     pub fn remedy(&self) -> Result<Remedy, NoRemedy> {
@@ -123,7 +139,8 @@ impl Situation<'_> {
             .choice
             .action(self.incident)
             .ok_or(NoRemedy::DoesNotApply)?;
-        let policy = self.policy_for(action);
+        let labels = self.target.labels();
+        let policy = policies::covering(self.policies, self.incident, action, &labels);
         let allowed = policy.and_then(|policy| policy.spec.action(action));
         let Diagnosis {
             cause,
@@ -149,43 +166,23 @@ impl Situation<'_> {
                 "Follow the pull request that changes the {}.",
                 request.action
             ),
-            Err(next_step) => next_step.clone(),
+            Err(Escalation::Policy(next_step) | Escalation::Other(next_step)) => next_step.clone(),
         };
+        let is_up_to_policy = !matches!(request, Err(Escalation::Other(_)));
+        let policy_basis = is_up_to_policy.then(|| PolicyBasis {
+            action,
+            policy: policy.map(policies::version),
+            request: None,
+            model_value: self.choice.model_value(),
+        });
         Ok(Remedy {
             cause,
             evidence,
             next_step,
             request: request.ok(),
             awaits_evidence,
+            policy_basis,
         })
-    }
-
-    fn scope(&self, action: ActionType) -> Scope<'_> {
-        Scope {
-            request_namespace: self
-                .incident
-                .metadata
-                .namespace
-                .as_deref()
-                .unwrap_or_default(),
-            target_namespace: self
-                .incident
-                .spec
-                .subject
-                .namespace
-                .as_deref()
-                .unwrap_or_default(),
-            action,
-        }
-    }
-
-    fn policy_for(&self, action: ActionType) -> Option<&RemediationPolicy> {
-        let labels = self.target.labels();
-        let covering = self
-            .policies
-            .iter()
-            .filter(|policy| self.scope(action).within(policy).is_ok() && selects(policy, &labels));
-        covering.min_by_key(|policy| policy.name_any())
     }
 
     /// This target's requests that are open or ended within the week.
@@ -194,6 +191,11 @@ impl Situation<'_> {
             same_target(&request.spec.target_ref, &self.incident.spec.subject)
                 && is_recent(request.state(), self.now)
         })
+    }
+
+    fn is_for_this_object(&self, request: &RemediationRequest) -> bool {
+        let uids = [&request.spec.target_ref, &self.incident.spec.subject].map(|to| &to.uid);
+        !matches!(uids, [Some(theirs), Some(ours)] if theirs != ours)
     }
 
     fn check_history(&self, action: &Action) -> Result<(), Escalation> {
@@ -216,12 +218,17 @@ impl Situation<'_> {
                 _ if status.made_things_worse() => {
                     "made things worse, so Stanch does not propose it again for 7 days"
                 }
-                (phase, _) if !phase.is_terminal() && !is_ours => "is still open: follow that one",
+                // One for an earlier object of this name ends as soon as it is looked at.
+                (phase, _)
+                    if !phase.is_terminal() && !is_ours && self.is_for_this_object(earlier) =>
+                {
+                    "is still open: follow that one"
+                }
                 _ => continue,
             };
-            return Err(format!(
+            return Err(Escalation::Other(format!(
                 "The same change ({action}) was requested in {name}, which {objection}."
-            ));
+            )));
         }
         Ok(())
     }
@@ -259,10 +266,14 @@ impl Situation<'_> {
             };
             let raise = parsed
                 .filter(|&desired| desired > previous)
-                .ok_or("The model's value is not a raise, so nothing is proposed.")?;
-            bounds
-                .check(previous, raise)
-                .map_err(|refusal| format!("The model's value is not proposed: {refusal}."))?;
+                .ok_or_else(|| {
+                    Escalation::Other(
+                        "The model's value is not a raise, so nothing is proposed.".into(),
+                    )
+                })?;
+            bounds.check(previous, raise).map_err(|refusal| {
+                Escalation::Policy(format!("The model's value is not proposed: {refusal}."))
+            })?;
             return Ok((
                 raise,
                 format!(
@@ -273,10 +284,10 @@ impl Situation<'_> {
         }
         let Some(raise) = bounds.largest_raise(previous) else {
             let previous = unit.show(previous);
-            return Err(format!(
+            return Err(Escalation::Policy(format!(
                 "The policy allows no raise from {previous} (min {}, max {max}, at most {percent}% at a time). Find out why more is needed, or widen the policy.",
                 unit.show(bounds.min)
-            ));
+            )));
         };
         Ok((
             raise,
@@ -292,7 +303,7 @@ impl Situation<'_> {
             request_namespace,
             target_namespace,
             action: r#type,
-        } = self.scope(action.r#type());
+        } = policies::scope(self.incident, action.r#type());
         let bounds = match action {
             Action::SetContainerMemoryLimit(m) => {
                 let max = Bytes((m.desired.bytes().0 * 4).min(Bytes::TI.0));
@@ -308,13 +319,13 @@ impl Situation<'_> {
             ),
             Action::RollbackImage(_) => "rollbackImage: {}".to_owned(),
         };
-        format!(
+        Escalation::Policy(format!(
             "Change the {action}. No RemediationPolicy lets Stanch propose that; this one would, with your repository's name and paths:\n\
              apiVersion: {api}\nkind: RemediationPolicy\nmetadata: {{name: \"{target_namespace}\"}}\nspec:\n  \
              requestNamespaces: [\"{request_namespace}\"]\n  targets: {{namespaces: [\"{target_namespace}\"]}}\n  \
              actions: [{{type: {type}, {bounds}}}]\n  gitOps: {{repositoryRef: gitops, allowedPaths: [\"apps/**\"]}}",
             api = names::API_VERSION,
-        )
+        ))
     }
 
     /// The policy's timeout, plus what delivery and a rollout take by design.

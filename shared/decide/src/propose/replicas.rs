@@ -45,9 +45,9 @@ fn raise(
     allowed: Option<&PolicyAction>,
 ) -> Result<Fix, Escalation> {
     if let Some(owner) = autoscaler.keda_owner() {
-        return Err(format!(
+        return Err(Escalation::Other(format!(
             "KEDA owns this HorizontalPodAutoscaler: raise maxReplicaCount of the ScaledObject {owner}."
-        ));
+        )));
     }
     let mut pods = situation
         .target
@@ -55,14 +55,15 @@ fn raise(
         .iter()
         .flat_map(|workload| &workload.pods);
     if let Some(pod) = pods.find(|pod| workload::unschedulable(pod).is_some()) {
-        return Err(format!(
+        return Err(Escalation::Other(format!(
             "A higher maximum would not help while the pod {} cannot be scheduled: add capacity first.",
             pod.name_any()
-        ));
+        )));
     }
     let previous = autoscaler.max_replicas();
     let (desired, why) = situation.raise(allowed, Unit::Replicas, previous)?;
-    let count = |value: u64| u32::try_from(value).map_err(|error| error.to_string());
+    let count =
+        |value: u64| u32::try_from(value).map_err(|error| Escalation::Other(error.to_string()));
     let change = AdjustMaxReplicas {
         previous_value: count(previous)?,
         desired_value: count(desired)?,

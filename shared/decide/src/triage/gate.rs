@@ -6,7 +6,7 @@ use stanch_api::{
     incident_condition as condition, names,
 };
 
-use super::Step;
+use super::{Step, is_replaced};
 use crate::{
     budget::{self, Exhausted},
     rules,
@@ -41,6 +41,13 @@ impl Step<'_> {
         let (mut to, why) = self.destination();
         if to == Phase::Investigating && self.is_blocked() {
             to = Phase::ManualReviewRequired;
+        }
+        if to == Phase::Investigating && is_replaced(self.incident) {
+            if from == Phase::ManualReviewRequired {
+                self.enter(Phase::Detected, "Nothing blocks it any more");
+                self.look_again_at(self.now);
+            }
+            return;
         }
         if to == from {
             return;

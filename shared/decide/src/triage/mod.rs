@@ -4,7 +4,9 @@ mod gate;
 #[cfg(test)]
 mod health_tests;
 mod metadata;
+mod policy_change;
 mod quiet;
+mod replaced;
 mod requests;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -13,12 +15,14 @@ pub use gate::{Endpoint, Model, needs_model};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 pub use metadata::metadata_patch;
+pub use policy_change::{POLICY_CHANGED, may_be_allowed_now};
 pub use quiet::{Health, is_due_for_health_check};
+pub use replaced::{ENDS_BY_ITSELF, LiveSubject, is_replaced, needs_subject};
 pub use requests::to_cancel;
 use stanch_api::{
     Decision, Function, Incident, IncidentPhase as Phase, IncidentStatus, InvestigationPolicySpec,
-    MAX_TIMELINE, Managed, NotificationChannel, Outcome, RemediationRequest, Silence,
-    TimelineEntry, Verdict, incident_condition as condition, names,
+    MAX_TIMELINE, Managed, NotificationChannel, Outcome, RemediationPolicy, RemediationRequest,
+    Silence, TimelineEntry, Verdict, incident_condition as condition, names,
 };
 use stanch_redact::Redacted;
 
@@ -48,6 +52,10 @@ pub struct Surroundings {
     pub named_channels: Vec<String>,
     /// Read only where [`is_due_for_health_check`].
     pub health: Option<Health>,
+    /// Read only where [`needs_subject`]. `None` if there is no such object, or it may not be read.
+    pub subject: Option<LiveSubject>,
+    /// Read only where the status has a `policyBasis`.
+    pub remediation_policies: Vec<RemediationPolicy>,
 }
 
 /// Moves the incident's status on as far as one write may, and returns what has newly happened.
@@ -180,6 +188,7 @@ impl Step<'_> {
         if let Some(verdict) = self.status().verdict.clone().or_else(|| self.fixed()) {
             return self.resolve(verdict);
         }
+        self.note_replacement();
         match was {
             Phase::Hypothesized => self.reconsider(retry),
             Phase::Investigating => {}
@@ -311,7 +320,7 @@ impl Step<'_> {
 
     /// Decides whether a Hypothesized incident is investigated again.
     fn reconsider(&mut self, retry: Option<requests::Retry>) {
-        if self.incident.is_held() {
+        if self.incident.is_held() || is_replaced(self.incident) {
             return;
         }
         if let Some(retry) = retry {
@@ -328,6 +337,9 @@ impl Step<'_> {
                 Some((_, until)) => until.into_iter().for_each(|at| self.look_again_at(at)),
                 None => self.reinvestigate("SilenceEnded", "A fix may be proposed again"),
             };
+        }
+        if self.follow_policy() {
+            return;
         }
         match self.early_look() {
             Some(at) if at > self.now => return self.look_again_at(at),

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 use stanch_api::{Decision, Incident, Managed, Verdict, incident_condition as condition};
 
-use super::{Step, own_verdict, requests};
+use super::{Step, is_replaced, own_verdict, requests};
 use crate::workload::{Autoscaler, Unhealthy, Workload, pod_phase};
 
 const QUIET_FOR: SignedDuration = SignedDuration::from_hours(1);
@@ -17,6 +17,8 @@ const MIN_RECHECK: SignedDuration = SignedDuration::from_mins(10);
 pub enum Health {
     Healthy,
     Gone,
+    /// It is gone, and its name belongs to another object.
+    Replaced,
     /// The subject could not be read, and owns no pod any more.
     NoPods,
     Unhealthy(String),
@@ -42,7 +44,9 @@ impl Step<'_> {
         }
         let is_due = is_due_for_health_check(self.incident, self.now);
         let subject = &self.incident.spec.subject;
-        let (reason, state) = match self.around.health.as_ref().filter(|_| is_due) {
+        let replaced = is_replaced(self.incident).then_some(&Health::Replaced);
+        let health = replaced.or(self.around.health.as_ref());
+        let (reason, state) = match health.filter(|_| is_due) {
             None => {
                 self.status_mut().conditions.remove(condition::QUIET);
                 self.look_again_at(last + QUIET_FOR);
@@ -50,6 +54,12 @@ impl Step<'_> {
             }
             Some(Health::Healthy) => (None, format!("and {subject} is healthy")),
             Some(Health::Gone) => (None, format!("and {subject} is gone")),
+            Some(Health::Replaced) => (
+                None,
+                format!(
+                    "and {subject} was deleted and made again. A fault of the new one is another incident"
+                ),
+            ),
             Some(Health::NoPods) => (None, format!("and {subject} has no pod left")),
             Some(Health::Unhealthy(why)) => (Some("Unhealthy"), format!("but {why}")),
             Some(Health::Unknown(why)) => (

@@ -54,7 +54,7 @@ pub(crate) fn judge(incident: &mut Incident, decision: &str) {
 }
 
 /// One look, which must keep to the table that the API server enforces.
-fn look(incident: &mut Incident, around: &Surroundings, minute: i64) -> Phase {
+pub(super) fn look(incident: &mut Incident, around: &Surroundings, minute: i64) -> Phase {
     let from = incident.state().phase;
     advance(incident, around, at(minute));
     let to = incident.state().phase;
@@ -66,14 +66,14 @@ fn look(incident: &mut Incident, around: &Surroundings, minute: i64) -> Phase {
     to
 }
 
-fn hypothesized(outcome: Outcome) -> Incident {
+pub(super) fn hypothesized(outcome: Outcome) -> Incident {
     let mut incident = incident("api", "Memory", "High");
     look(&mut incident, &Surroundings::default(), 0);
     conclude(&mut incident, outcome, at(0));
     incident
 }
 
-fn mark(incident: &mut Incident, annotation: &str, value: &str) {
+pub(super) fn mark(incident: &mut Incident, annotation: &str, value: &str) {
     let annotations = incident.metadata.annotations.get_or_insert_default();
     annotations.insert(annotation.to_owned(), value.to_owned());
 }

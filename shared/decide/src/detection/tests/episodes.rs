@@ -30,6 +30,28 @@ fn an_updated_event_adds_its_increase_in_either_api() {
 }
 
 #[test]
+fn only_an_open_incident_of_an_earlier_object_is_a_namesake() {
+    type Change = fn(&mut Incident);
+    let all = [&[deployment(4, 3), replica_set()][..], &killed_at(0)].concat();
+    let (signals, snapshot) = dump(&all).signals(at(0));
+    let fault =
+        replay::faults(&signals, &snapshot, DetectionPolicySpec::default(), at(0)).remove(0);
+    let cases: [(Change, usize); 5] = [
+        (|_| {}, 1),
+        (|i| i.spec.subject.uid = Some(uid("web")), 0),
+        (|i| i.spec.subject.uid = None, 0),
+        (|i| i.spec.subject.namespace = Some("bank".into()), 0),
+        (|i| i.state_mut().phase = IncidentPhase::Resolved, 0),
+    ];
+    for (change, expected) in cases {
+        let mut incidents = Detector::seeing(&killed_at(0)).incidents;
+        incidents[0].spec.subject.uid = Some(uid("former"));
+        change(&mut incidents[0]);
+        assert_eq!(episode::of_namesakes(&fault, &incidents).count(), expected);
+    }
+}
+
+#[test]
 fn a_new_incident_has_its_labels_and_annotations() {
     let incident = Detector::seeing(&killed_at(0)).incidents.remove(0);
     let hash = &incident.spec.fingerprint["sha256:".len()..];

@@ -8,7 +8,7 @@ use serde_json::Value;
 use stanch_api::PolicyAction;
 
 use self::{kills::Kill, raise::raise};
-use super::{Capacity, Diagnosis, Situation};
+use super::{Capacity, Diagnosis, Escalation, Situation};
 use crate::{
     detection::LIMIT_TOO_LOW,
     evidence::Event,
@@ -60,7 +60,8 @@ fn killed(
         .filter(|kill| limit.is_some() && kill.limit == limit)
         .collect();
     let killed = format!("The container {name} was OOM-killed");
-    let escalate = |cause: String, next_step: &str| (cause, Err(next_step.to_owned()));
+    let escalate =
+        |cause: String, next_step: &str| (cause, Err(Escalation::Other(next_step.to_owned())));
     let is_the_nodes = kills::are_the_nodes(&kills, &situation.memory.node_events);
 
     let (cause, fix) = match (workload.container(name), limit) {

@@ -26,22 +26,22 @@ pub(super) fn raise(
 ) -> Result<Fix, Escalation> {
     let raises = merged_raises(situation, &container.name);
     if raises >= situation.investigation.max_raises_per_week as usize {
-        return Err(format!(
+        return Err(Escalation::Other(format!(
             "Suspected memory leak: the limit was raised {raises} times in 7 days and was exceeded each time. Profile the application's memory; Stanch raises it no further."
-        ));
+        )));
     }
     let previous = limit.bytes();
     if previous < Bytes::MI {
-        return Err(format!(
+        return Err(Escalation::Other(format!(
             "A limit of {previous} bytes is probably a mistyped unit, such as m for Mi: correct it."
-        ));
+        )));
     }
     let (desired, how) = situation.raise(allowed, Unit::Bytes, previous.0)?;
     let desired = Bytes(desired);
     if desired < LEAST_TO_START {
-        return Err(format!(
+        return Err(Escalation::Policy(format!(
             "The policy allows a raise to {desired} only, and no pod starts in less than {LEAST_TO_START}. Set the limit to what the program needs by hand."
-        ));
+        )));
     }
     let pod = Memory::of_pod(spec);
     let (level, own) = match limit {
@@ -56,15 +56,15 @@ pub(super) fn raise(
             "The limit should rise to {desired}, and with it the pod's own limit of {before} to {after}"
         );
         if pod.requests_its_limit() {
-            return Err(format!(
+            return Err(Escalation::Other(format!(
                 "{needs}, and the pod's request too. Raise them by hand."
-            ));
+            )));
         }
         if let Some(Err(refusal)) = allowed
             .and_then(Bounds::of)
             .map(|b| b.check(before.0, after.0))
         {
-            return Err(format!("{needs}, but {refusal}."));
+            return Err(Escalation::Policy(format!("{needs}, but {refusal}.")));
         }
     }
     let with_request = own.requests_its_limit();
@@ -79,7 +79,7 @@ pub(super) fn raise(
         desired_pod_limit: pod_limits.map(|(_, after)| after.into()),
     };
     situation.memory.capacity.check(workload, &change).map_err(|misfit| {
-        format!("The limit should rise to {desired}, but {misfit}. Make room first; until then Stanch proposes nothing.")
+        Escalation::Other(format!("The limit should rise to {desired}, but {misfit}. Make room first; until then Stanch proposes nothing."))
     })?;
     let guaranteed =
         "The memory request equals the limit, so both rise, and a Guaranteed pod stays Guaranteed.";

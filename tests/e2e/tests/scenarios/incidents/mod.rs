@@ -1,6 +1,7 @@
 //! An incident's life after detection, and what people see of it.
 
 mod admission;
+mod changes;
 mod lifecycle;
 mod notifications;
 mod operators;
