@@ -32,7 +32,7 @@ pub async fn set_paused(connection: &Connection, paused: bool) -> anyhow::Result
             .filter(|_| status.phase == RemediationPhase::AutoMergeQueued)
         {
             println!(
-                "The host may still merge {}, which has auto-merge on.",
+                "The host may still merge {}: it has auto-merge on, or is in a merge queue or train. Only the host can stop that now.",
                 pull.url
             );
         }

@@ -182,9 +182,10 @@ fn refuse(why: &str) -> anyhow::Result<ExitCode> {
     Ok(REFUSED.into())
 }
 
-/// A workload's words must not drive the terminal.
+/// A workload's or a reviewer's words must not drive the terminal, or reorder the text around them.
 fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', " ")
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c: char| (c.is_control() && c != '\n') || reorders(c), " ")
 }
 
 fn path_of(object: &impl ResourceExt) -> String {

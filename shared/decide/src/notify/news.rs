@@ -29,7 +29,7 @@ pub(super) fn news_of(status: &IncidentStatus) -> String {
         Phase::Resolved | Phase::PostMortemed => {
             // Confirmed leaves a request running, and its fate is still news.
             let later = request.filter(|request| {
-                Some(&request.since) > status.resolved_at.as_ref()
+                (Some(&request.since) > status.resolved_at.as_ref() || request.obstacle().is_some())
                     && decision(status) == Some(Decision::Confirmed)
             });
             (Phase::Resolved, later.and_then(request_news))
@@ -48,6 +48,9 @@ pub(super) fn news_of(status: &IncidentStatus) -> String {
 fn request_news(request: &RemediationSummary) -> Option<String> {
     let RemediationSummary { name, phase, .. } = request;
     let reason = request.reason.map_or("", stanch_api::Reason::as_str);
+    // News of an obstacle begins like the news without it, which then counts as told.
+    let obstacle = request.obstacle().map(|obstacle| format!("/{obstacle}"));
+    let obstacle = obstacle.unwrap_or_default();
     let has_pull_request = request.pull_request_url.is_some();
     Some(match phase {
         _ if phase.is_terminal() || *phase == Request::NeedsIntervention => {
@@ -55,10 +58,12 @@ fn request_news(request: &RemediationSummary) -> Option<String> {
             let which = if has_pull_request { name } else { reason };
             format!("{phase}/{which}")
         }
-        Request::PRCreated | Request::AwaitingApproval if request.reminded => {
-            format!("reminder/{name}")
+        Request::PRCreated | Request::AwaitingApproval
+            if request.reminded && !request.merges_later() =>
+        {
+            format!("reminder/{name}{obstacle}")
         }
-        _ if has_pull_request => format!("pull-request/{name}"),
+        _ if has_pull_request => format!("pull-request/{name}{obstacle}"),
         // However long its pull request takes, someone must hear that the fix did harm.
         _ if request.is_revert => format!("revert/{name}"),
         _ => return None,

@@ -6,6 +6,7 @@ use stanch_api::{
     Decision, Incident, IncidentPhase, MAX_INCIDENT_REFERENCES, Managed, Outcome, Reason,
     RemediationPhase as Phase, RemediationRequest, RemediationSummary, Verdict,
 };
+use stanch_redact::Redacted;
 
 use super::{MAX_ENTRY_BYTES, Step, own_verdict};
 
@@ -34,6 +35,21 @@ pub fn to_cancel<'a>(
         .filter(move |r| is_rejected && !r.state().phase.is_terminal() && !r.is_withdrawn())
 }
 
+/// A reviewer's words must not pass for lines of Stanch's own.
+fn one_line(message: &str) -> Redacted {
+    let words: Vec<_> = message.split_whitespace().collect();
+    Redacted::new(words.join(" ")).truncated(MAX_ENTRY_BYTES)
+}
+
+/// Whether nothing has happened to a request that belongs in the timeline.
+fn is_same(before: &RemediationSummary, now: &RemediationSummary) -> bool {
+    let state = |r: &RemediationSummary| (r.phase, r.reminded, r.obstacle());
+    let is_quoted = now.obstacle() == Some(Reason::ChangesRequested);
+    before.name == now.name
+        && state(before) == state(now)
+        && (!is_quoted || before.message == now.message)
+}
+
 fn summarise(request: &RemediationRequest) -> RemediationSummary {
     let status = request.state();
     let pull = status.pull_request.as_ref();
@@ -45,10 +61,7 @@ fn summarise(request: &RemediationRequest) -> RemediationSummary {
         phase: status.phase,
         since: since.unwrap_or(Time(jiff::Timestamp::UNIX_EPOCH)),
         reason: status.reason,
-        message: status
-            .message
-            .as_ref()
-            .map(|m| m.truncated(MAX_ENTRY_BYTES)),
+        message: status.message.as_deref().map(one_line),
         pull_request_url: pull.map(|pull| pull.url.clone()),
         reminded: pull.is_some_and(|pull| pull.reminded_at.is_some()),
     }
@@ -59,11 +72,7 @@ impl Step<'_> {
         self.list_requests();
         let current = self.current_request()?;
         let before = self.status_mut().remediation.replace(current.clone());
-        let is_same = |before: &RemediationSummary| {
-            (&before.name, before.phase, before.reminded)
-                == (&current.name, current.phase, current.reminded)
-        };
-        if before.as_ref().is_some_and(is_same) {
+        if before.is_some_and(|before| is_same(&before, &current)) {
             return None;
         }
         let detail = current.message.as_ref().unwrap_or(&current.change);
@@ -75,7 +84,8 @@ impl Step<'_> {
         {
             line = format!("{line} ({url})");
         }
-        self.record(&format!("Request{}", current.phase), line);
+        let what = current.obstacle().map(|obstacle| obstacle.to_string());
+        self.record(&what.unwrap_or(format!("Request{}", current.phase)), line);
         if self.status().phase != IncidentPhase::Hypothesized {
             return None;
         }

@@ -6,6 +6,8 @@ use stanch_api::{
     Silence,
 };
 
+mod reviews;
+
 use super::*;
 use crate::triage::{
     self, Surroundings,
