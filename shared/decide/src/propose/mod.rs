@@ -6,6 +6,8 @@ pub mod policies;
 mod replicas;
 pub mod rollback;
 #[cfg(test)]
+mod safety_tests;
+#[cfg(test)]
 mod tests;
 
 pub use capacity::Capacity;

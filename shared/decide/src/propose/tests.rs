@@ -21,7 +21,7 @@ fn memory(limit: &str, request: &str) -> Value {
     json!({ "limits": part(limit), "requests": part(request) })
 }
 
-fn spec(limit: &str) -> Value {
+pub(super) fn spec(limit: &str) -> Value {
     json!({ "nodeName": "n1", "containers": [{ "name": "app", "image": "web:2", "resources": memory(limit, "1Mi") }] })
 }
 
@@ -30,12 +30,12 @@ fn with_pod_resources(mut spec: Value, limit: &str, request: &str) -> Value {
     spec
 }
 
-fn ended(reason: &str, code: i32, second: i64) -> Value {
+pub(super) fn ended(reason: &str, code: i32, second: i64) -> Value {
     let finished = at(0) + SignedDuration::from_secs(second);
     json!({ "terminated": { "reason": reason, "exitCode": code, "finishedAt": finished } })
 }
 
-fn pod(spec: &Value, mut status: Value) -> Value {
+pub(super) fn pod(spec: &Value, mut status: Value) -> Value {
     status["name"] = "app".into();
     let ready = if status["ready"] == true {
         "True"
@@ -48,14 +48,14 @@ fn pod(spec: &Value, mut status: Value) -> Value {
     })
 }
 
-fn killed(spec: &Value) -> Value {
+pub(super) fn killed(spec: &Value) -> Value {
     pod(
         spec,
         json!({ "restartCount": 1, "lastState": ended("OOMKilled", 137, 0) }),
     )
 }
 
-fn target(template: &Value, pods: &[Value]) -> Target {
+pub(super) fn target(template: &Value, pods: &[Value]) -> Target {
     let object = json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "api", "namespace": "shop" },
         "spec": { "template": { "spec": template } }, "status": { "replicas": 1, "updatedReplicas": 1 },
@@ -100,7 +100,7 @@ fn remedy_of(
     .remedy()
 }
 
-fn about(class: &str) -> Incident {
+pub(super) fn about(class: &str) -> Incident {
     let mut incident = incident("api", class, "High");
     incident.spec.container = Some("app".into());
     incident
