@@ -156,6 +156,22 @@ impl Objects {
             .with_context(|| format!("could not apply {kind} {name}"))
     }
 
+    /// What the server would say to [`Self::apply`], if it would refuse.
+    pub async fn objection(
+        &self,
+        object: &Value,
+        manager: &str,
+    ) -> Result<Option<Box<kube::core::Status>>> {
+        let name = text(object, "/metadata/name");
+        let params = PatchParams::apply(manager).force().dry_run();
+        let collection = self.collection(object).await?;
+        let request = collection.patch(name, &params, &Patch::Apply(object))?;
+        match self.client.request_text(request).await {
+            Err(kube::Error::Api(status)) => Ok(Some(status)),
+            other => Ok(other.map(|_| None)?),
+        }
+    }
+
     /// Applies namespaces and CRDs, waits until they can be used, and then applies the rest.
     /// Returns the objects as they were sent.
     pub async fn apply_all(

@@ -23,6 +23,10 @@ pub struct Comparison {
     rendered: Vec<Value>,
     inventory: Value,
     operation_state: Value,
+    /// The syncs that succeeded, oldest first.
+    history: Vec<Value>,
+    /// The revisions whose sync failed, which automated sync does not try again.
+    failed: Vec<String>,
 }
 
 pub async fn reconcile(controller: &mut Controller, application: &Value) {
@@ -105,24 +109,19 @@ async fn compare_and_sync(
     let is_automated = automated.is_object() && automated["enabled"] != false;
     let digest = sha256(&json!([comparison.rendered, spec["destination"]]).to_string());
     let requested = application.get("operation");
-    if requested.is_some() || is_automated && !controller.memo(application).has_applied(&digest) {
-        let inventory = apply(controller, application, comparison.rendered.clone()).await?;
-        if automated["prune"] == true || application["operation"]["sync"]["prune"] == true {
-            inventory::prune(&controller.objects, &comparison.inventory, &inventory).await?;
-        }
-        comparison.inventory = inventory;
-        let (now, mut result) = (controller.now(), at.clone());
+    let is_new = !controller.memo(application).has_applied(&digest);
+    if requested.is_some() || is_automated && is_new && comparison.failed != revisions {
+        let mut result = at.clone();
         merge(&mut result, &compared);
-        let state = json!({
-            "operation": requested.cloned().unwrap_or_else(|| json!({"sync": at, "initiatedBy": {"automated": true}})),
-            "phase": "Succeeded",
-            "message": "successfully synced (all tasks run)",
-            "startedAt": now,
-            "finishedAt": now,
-            "syncResult": result,
-        });
-        comparison.operation_state = state;
-        controller.memo(application).applied = Some((digest.clone(), Instant::now()));
+        if sync(controller, application, comparison, result).await? {
+            controller.memo(application).applied = Some((digest.clone(), Instant::now()));
+            comparison.failed.clear();
+        } else {
+            comparison.failed = revisions.to_vec();
+        }
+        comparison.operation_state["operation"] = requested
+            .cloned()
+            .unwrap_or_else(|| json!({"sync": at, "initiatedBy": {"automated": true}}));
         if requested.is_some() {
             patch["operation"] = Value::Null;
         }
@@ -135,8 +134,9 @@ async fn compare_and_sync(
     };
     let status = &mut patch["status"];
     let has_synced = memo.applied.is_some();
-    if has_synced {
+    if !comparison.operation_state.is_null() {
         status["operationState"] = comparison.operation_state.clone();
+        status["history"] = comparison.history.clone().into();
     }
     let live = inventory::references(&comparison.inventory);
     let is_ready = inventory::unready(&controller.objects, &live)
@@ -168,12 +168,64 @@ async fn compare_and_sync(
     Ok(patch)
 }
 
-/// Applies the objects with their tracking annotation, and returns the list of them.
+/// Runs one sync and records how it ended. `result` names its revisions and sources.
+async fn sync(
+    controller: &Controller,
+    application: &Value,
+    comparison: &mut Comparison,
+    mut result: Value,
+) -> Result<bool> {
+    let (objects, refused) = apply(controller, application, comparison.rendered.clone()).await?;
+    let now = controller.now();
+    let (phase, message) = if let Some((_, why)) = refused.first() {
+        let message = format!("one or more objects failed to apply, reason: {why}");
+        ("Failed", message)
+    } else {
+        let inventory = inventory::of(&objects);
+        if application["spec"]["syncPolicy"]["automated"]["prune"] == true
+            || application["operation"]["sync"]["prune"] == true
+        {
+            inventory::prune(&controller.objects, &comparison.inventory, &inventory).await?;
+        }
+        comparison.inventory = inventory;
+        let mut entry = json!({"id": comparison.history.len(), "deployedAt": now});
+        merge(&mut entry, &result);
+        comparison.history.push(entry);
+        (
+            "Succeeded",
+            "successfully synced (all tasks run)".to_owned(),
+        )
+    };
+    let outcome = |object: &Value| {
+        let (group, version) = inventory::group_and_version(object);
+        let refusal = refused.iter().find(|(refused, _)| refused == object);
+        json!({
+            "group": group,
+            "version": version,
+            "kind": object["kind"],
+            "namespace": text(object, "/metadata/namespace"),
+            "name": object["metadata"]["name"],
+            "status": if refusal.is_some() { "SyncFailed" } else { "Synced" },
+            "message": refusal.map_or("configured", |(_, why)| why),
+        })
+    };
+    result["resources"] = objects.iter().map(outcome).collect();
+    comparison.operation_state = json!({
+        "phase": phase,
+        "message": message,
+        "startedAt": now,
+        "finishedAt": now,
+        "syncResult": result,
+    });
+    Ok(refused.is_empty())
+}
+
+/// Applies the objects with their tracking annotation, as [`inventory::apply_each`] does.
 async fn apply(
     controller: &Controller,
     application: &Value,
     mut rendered: Vec<Value>,
-) -> Result<Value> {
+) -> Result<(Vec<Value>, Vec<(Value, String)>)> {
     let destination = text_or(application, "/spec/destination/namespace", "default");
     let name = text(application, "/metadata/name");
     let instance = match text(application, "/metadata/namespace") {
@@ -202,7 +254,5 @@ async fn apply(
             )
             .await?;
     }
-    Ok(inventory::of(
-        &objects.apply_all(rendered, destination, MANAGER).await?,
-    ))
+    inventory::apply_each(objects, rendered, destination, MANAGER).await
 }

@@ -83,6 +83,9 @@ pub struct Memo {
     pub applied: Option<(String, Instant)>,
     /// A HelmRelease's.
     pub chart: Option<Chart>,
+    /// What a HelmRelease is waiting for, and what its last good release holds.
+    pub attempted: Vec<Value>,
+    pub deployed: Vec<Value>,
     /// An Application's.
     pub comparison: Comparison,
 }
@@ -170,7 +173,7 @@ impl Controller {
             .with_context(|| format!("{kind} '{namespace}/{name}' not found"))
     }
 
-    /// Writes a Flux object's status, with its Ready condition, if that changes it.
+    /// Writes a Flux object's status, if that changes it. Ready comes before any other conditions.
     pub async fn report(&mut self, object: &Value, changes: Value, ready: Ready) {
         let now = self.now();
         let memo = self.memo(object);
@@ -182,23 +185,26 @@ impl Controller {
         let previous = items(&memo.status, "/conditions").first();
         let unchanged = previous.filter(|previous| previous["status"] == ready.status);
         let generation = &object["metadata"]["generation"];
-        status["conditions"] = json!([{
+        let condition = json!({
             "type": "Ready",
             "status": ready.status,
             "reason": ready.reason,
             "message": ready.message,
             "observedGeneration": generation,
             "lastTransitionTime": unchanged.map_or(&*now, |it| text(it, "/lastTransitionTime")),
-        }]);
+        });
+        for (field, value) in changes.as_object().into_iter().flatten() {
+            status[field] = value.clone();
+        }
         if ready.status != "Unknown" {
             status["observedGeneration"] = generation.clone();
         }
         if !requested_at(object).is_empty() {
             status["lastHandledReconcileAt"] = requested_at(object).into();
         }
-        for (field, value) in changes.as_object().into_iter().flatten() {
-            status[field] = value.clone();
-        }
+        let others = items(&status, "/conditions").iter();
+        let others = others.filter(|other| other["type"] != "Ready").cloned();
+        status["conditions"] = std::iter::once(condition).chain(others).collect();
         if ready.status != "True" {
             memo.retry();
         }
@@ -207,7 +213,10 @@ impl Controller {
         }
         let written = self.objects.patch_status(object, &status).await;
         if written.is_ok() && ready.status == "False" {
-            self.warn(object, &ready).await.ok();
+            // A rollback is no warning; the upgrade that failed before it is.
+            let failure = condition_of(&status, "Released").filter(|it| it["status"] == "False");
+            let failure = failure.unwrap_or(&status["conditions"][0]);
+            self.warn(object, failure).await.ok();
         }
         let memo = self.memo(object);
         if written.is_ok() {
@@ -218,7 +227,7 @@ impl Controller {
         }
     }
 
-    async fn warn(&self, object: &Value, failure: &Ready) -> Result<()> {
+    async fn warn(&self, object: &Value, failure: &Value) -> Result<()> {
         let metadata = &object["metadata"];
         let (namespace, name) = (text(metadata, "/namespace"), text(metadata, "/name"));
         let unique = format!("{name}.{:x}", jiff::Timestamp::now().as_nanosecond());
@@ -234,14 +243,19 @@ impl Controller {
                 "uid": metadata["uid"],
             },
             "type": "Warning",
-            "reason": failure.reason,
-            "message": failure.message,
+            "reason": failure["reason"],
+            "message": failure["message"],
             "count": 1,
             "firstTimestamp": self.now(),
             "lastTimestamp": self.now(),
         });
         self.objects.apply(&event, "flux").await
     }
+}
+
+pub fn condition_of<'a>(status: &'a Value, r#type: &str) -> Option<&'a Value> {
+    let mut conditions = items(status, "/conditions").iter();
+    conditions.find(|condition| condition["type"] == r#type)
 }
 
 /// Flux's annotation that asks for a reconciliation now.
@@ -271,15 +285,15 @@ pub fn text_or<'a>(object: &'a Value, pointer: &str, default: &'a str) -> &'a st
 /// A Flux Ready condition.
 pub struct Ready {
     status: &'static str,
-    reason: &'static str,
+    reason: String,
     message: String,
 }
 
 impl Ready {
-    pub fn yes(reason: &'static str, message: String) -> Self {
+    pub fn yes(reason: &str, message: String) -> Self {
         Self {
             status: "True",
-            reason,
+            reason: reason.into(),
             message,
         }
     }
@@ -287,7 +301,7 @@ impl Ready {
     pub fn progressing(message: String) -> Self {
         Self {
             status: "Unknown",
-            reason: "Progressing",
+            reason: "Progressing".into(),
             message,
         }
     }
@@ -297,10 +311,10 @@ impl Ready {
         Self::progressing("Source artifact not found".into())
     }
 
-    pub fn no(reason: &'static str, error: &anyhow::Error) -> Self {
+    pub fn no(reason: &str, error: &anyhow::Error) -> Self {
         Self {
             status: "False",
-            reason,
+            reason: reason.into(),
             message: format!("{error:#}"),
         }
     }

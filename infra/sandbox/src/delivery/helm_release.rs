@@ -2,16 +2,19 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::chart::Chart;
 use super::controller::{Controller, Ready, text_or, version_of};
+use super::helm_record::Record;
 use super::inventory::{self, Health};
 use super::render::{self, Release};
 use super::source::Artifact;
 use crate::cluster::objects::{documents, reference};
 use crate::{items, scratch, sha256, text};
+
+const MANAGER: &str = "helm-controller";
 
 pub async fn reconcile(controller: &mut Controller, object: &Value, artifact: Option<&Artifact>) {
     let revision = artifact.map_or("", |artifact| &artifact.revision);
@@ -73,100 +76,93 @@ async fn deliver(
         object["spec"]["postRenderers"]
     ]);
     let digest = format!("sha256:{}", sha256(&inputs.to_string()));
-    let before = controller.memo(object).status.clone();
-    let mut history = items(&before, "/history").to_vec();
-    *status = json!({
+    let mut record = Record::new(object, &controller.memo(object).status, controller.now());
+    record.begin(&json!({
         "helmChart": chart.object,
         "storageNamespace": text_or(object, "/spec/storageNamespace", home),
         "lastAttemptedGeneration": object["metadata"]["generation"],
         "lastAttemptedRevision": chart.metadata["version"],
         "lastAttemptedConfigDigest": config_digest,
-    });
-    if !controller.memo(object).has_applied(&digest) {
-        let inventory = apply(controller, object, &release).await?;
-        inventory::prune(&controller.objects, &before["inventory"], &inventory).await?;
-        status["inventory"] = inventory;
-        controller.memo(object).applied = Some((digest.clone(), Instant::now()));
-    } else if history
-        .first()
-        .is_some_and(|newest| newest["digest"] == digest)
-    {
-        return Ok(outcome_of(&history[0]));
-    }
-
-    let action = if history.is_empty() {
-        "install"
-    } else {
-        "upgrade"
-    };
-    status["lastAttemptedReleaseAction"] = action.into();
-    let mut checked =
-        inventory::references(status.get("inventory").unwrap_or(&before["inventory"]));
-    checked.retain(|_| object["spec"][action]["disableWait"] != true);
-    let limit = text_or(
-        &object["spec"][action],
-        "/timeout",
-        text_or(object, "/spec/timeout", "5m0s"),
-    );
-    let outcome = match inventory::health(controller, object, &checked, limit).await? {
-        Health::Good => "deployed",
-        Health::TimedOut(_) => "failed",
-        Health::Pending => {
-            return Ok(Ready::progressing(format!(
-                "Running '{action}' action with timeout of {limit}"
-            )));
-        }
-    };
-    let now = controller.now();
-    let newest = json!({
+    }));
+    let wanted = json!({
         "name": release.name,
         "namespace": release.namespace,
-        "version": history.first().and_then(|newest| newest["version"].as_u64()).unwrap_or(0) + 1,
-        "status": outcome,
         "chartName": chart.metadata["name"],
         "chartVersion": chart.metadata["version"],
         "configDigest": config_digest,
         "digest": digest,
-        "firstDeployed": history.first().map_or(&*now, |newest| text(newest, "/firstDeployed")),
-        "lastDeployed": now,
     });
-    for earlier in history
-        .iter_mut()
-        .filter(|it| outcome == "deployed" && it["status"] == "deployed")
-    {
-        earlier["status"] = "superseded".into();
-    }
-    let ready = outcome_of(&newest);
-    history.insert(0, newest);
-    status["history"] = history.into();
-    Ok(ready)
+    let is_idle = controller.memo(object).attempted.is_empty();
+    let ready = if is_idle && record.is_deployed(&wanted) {
+        record.in_sync();
+        Ok(record.ready())
+    } else if record.is_out_of_retries() {
+        Ok(record.ready())
+    } else {
+        attempt(controller, object, &release, &wanted, &mut record).await
+    };
+    *status = record.status;
+    ready
 }
 
-/// The Ready condition that goes with the newest entry of the history.
-fn outcome_of(entry: &Value) -> Ready {
-    let (action, succeeded, failed) = if entry["version"] == 1 {
-        ("install", "InstallSucceeded", "InstallFailed")
-    } else {
-        ("upgrade", "UpgradeSucceeded", "UpgradeFailed")
-    };
-    let release = format!("{}/{}", text(entry, "/namespace"), text(entry, "/name"));
-    let chart = format!(
-        "{}@{}",
-        text(entry, "/chartName"),
-        text(entry, "/chartVersion")
-    );
-    if entry["status"] == "deployed" {
-        let version = &entry["version"];
-        Ready::yes(
-            succeeded,
-            format!("Helm {action} succeeded for release {release}.v{version} with chart {chart}"),
-        )
-    } else {
-        let error = anyhow!(
-            "Helm {action} failed for release {release} with chart {chart}: context deadline exceeded"
-        );
-        Ready::no(failed, &error)
+/// Starts an install or an upgrade, or looks at the one that is under way.
+async fn attempt(
+    controller: &mut Controller,
+    object: &Value,
+    release: &Release<'_>,
+    wanted: &Value,
+    record: &mut Record<'_>,
+) -> Result<Ready> {
+    let action = record.start();
+    let this_attempt = format!("{} {}", wanted["digest"], record.next_version());
+    let mut error = None;
+    if !controller.memo(object).has_applied(&this_attempt) {
+        let rendered = match manifests(object, release).await {
+            Ok(rendered) => rendered,
+            Err(error) => {
+                record.not_stored(wanted, &format!("{error:#}"));
+                return Ok(record.ready());
+            }
+        };
+        error = apply(controller, object, release, rendered, record).await?;
+        controller.memo(object).applied = Some((this_attempt, Instant::now()));
     }
+    if error.is_none() {
+        let mut checked = inventory::references(&record.status["inventory"]);
+        checked.retain(|_| object["spec"][action]["disableWait"] != true);
+        let limit = text_or(
+            &object["spec"][action],
+            "/timeout",
+            text_or(object, "/spec/timeout", "5m0s"),
+        );
+        match inventory::health(controller, object, &checked, limit).await? {
+            Health::Good => {}
+            Health::TimedOut(_) => error = Some("context deadline exceeded".to_owned()),
+            Health::Pending => {
+                return Ok(Ready::progressing(format!(
+                    "Running '{action}' action with timeout of {limit}"
+                )));
+            }
+        }
+    }
+    let memo = controller.memo(object);
+    match error {
+        None => {
+            memo.deployed = std::mem::take(&mut memo.attempted);
+            record.succeeded(wanted);
+        }
+        Some(error) => {
+            let last_good = memo.deployed.clone();
+            if record.failed(wanted, &error) {
+                if let Some(error) = apply(controller, object, release, last_good, record).await? {
+                    bail!("the rollback failed: {error}");
+                }
+                record.rolled_back();
+            }
+            controller.memo(object).attempted.clear();
+        }
+    }
+    Ok(record.ready())
 }
 
 async fn gather_values(
@@ -194,8 +190,7 @@ async fn gather_values(
     Ok(())
 }
 
-/// Renders and applies the release, and returns its inventory.
-async fn apply(controller: &Controller, object: &Value, release: &Release<'_>) -> Result<Value> {
+async fn manifests(object: &Value, release: &Release<'_>) -> Result<Vec<Value>> {
     let mut rendered = release.template().await?;
     for step in items(object, "/spec/postRenderers") {
         let (dir, mut kustomization) = (scratch::dir("post-render")?, step["kustomize"].clone());
@@ -222,19 +217,33 @@ async fn apply(controller: &Controller, object: &Value, release: &Release<'_>) -
     for object in &mut rendered {
         render::merge(object, &ownership);
     }
-    let objects = &controller.objects;
+    Ok(rendered)
+}
+
+/// Applies and prunes. Returns Helm's error if the API server refuses an object.
+async fn apply(
+    controller: &mut Controller,
+    object: &Value,
+    release: &Release<'_>,
+    rendered: Vec<Value>,
+    record: &mut Record<'_>,
+) -> Result<Option<String>> {
+    let objects = controller.objects.clone();
     if object["spec"]["install"]["createNamespace"] == true {
-        objects
-            .apply_all(
-                vec![reference("v1", "Namespace", "", release.namespace)],
-                "",
-                "helm-controller",
-            )
-            .await?;
+        let namespace = reference("v1", "Namespace", "", release.namespace);
+        objects.apply_all(vec![namespace], "", MANAGER).await?;
     }
-    Ok(inventory::of(
-        &objects
-            .apply_all(rendered, release.namespace, "helm-controller")
-            .await?,
-    ))
+    let (applied, refused) =
+        inventory::apply_each(&objects, rendered, release.namespace, MANAGER).await?;
+    if let Some((refused, why)) = refused.first() {
+        let (kind, name) = (text(refused, "/kind"), text(refused, "/metadata/name"));
+        return Ok(Some(format!(
+            "cannot patch {name:?} with kind {kind}: {why}"
+        )));
+    }
+    let inventory = inventory::of(&applied);
+    inventory::prune(&objects, &record.status["inventory"], &inventory).await?;
+    record.status["inventory"] = inventory;
+    controller.memo(object).attempted = applied;
+    Ok(None)
 }

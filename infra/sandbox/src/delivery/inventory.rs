@@ -13,6 +13,13 @@ pub fn group_and_version(object: &Value) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }
 
+/// `KIND/NAMESPACE/NAME`, as Flux names an object in a message.
+pub fn path(object: &Value) -> String {
+    let parts = ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| text(object, at));
+    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    parts.join("/")
+}
+
 pub fn of(applied: &[Value]) -> Value {
     let entry = |object: &Value| {
         let (group, version) = group_and_version(object);
@@ -40,6 +47,34 @@ pub fn references(inventory: &Value) -> Vec<Value> {
         .iter()
         .filter_map(parse)
         .collect()
+}
+
+/// Applies what the API server accepts, as Helm and Argo CD do. Returns all the objects, and those
+/// that it refused with its words.
+pub async fn apply_each(
+    objects: &Objects,
+    mut rendered: Vec<Value>,
+    namespace: &str,
+    manager: &str,
+) -> Result<(Vec<Value>, Vec<(Value, String)>)> {
+    let Err(error) = (objects.apply_all(rendered.clone(), namespace, manager)).await else {
+        for object in &mut rendered {
+            objects.place(object, namespace).await?;
+        }
+        return Ok((rendered, Vec::new()));
+    };
+    let mut refused = Vec::new();
+    for object in &mut rendered {
+        objects.place(object, namespace).await?;
+        match objects.objection(object, manager).await? {
+            Some(refusal) => refused.push((object.clone(), refusal.message)),
+            None => objects.apply(object, manager).await?,
+        }
+    }
+    if refused.is_empty() {
+        return Err(error);
+    }
+    Ok((rendered, refused))
 }
 
 /// Deletes what `old` lists and `new` does not.
@@ -103,12 +138,7 @@ pub async fn unready(objects: &Objects, references: &[Value]) -> Result<Vec<Stri
                 .iter()
                 .all(|field| count(&format!("/status/{field}")) == count(wanted));
         if !is_complete {
-            let metadata = &reference["metadata"];
-            unready.push(format!(
-                "{kind}/{}/{}",
-                text(metadata, "/namespace"),
-                text(metadata, "/name")
-            ));
+            unready.push(path(reference));
         }
     }
     Ok(unready)

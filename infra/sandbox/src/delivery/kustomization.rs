@@ -2,16 +2,18 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use serde_json::{Map, Value, json};
 
 use super::controller::{Controller, Ready, text_or, version_of};
 use super::inventory::{self, Health};
 use super::render;
 use super::source::Artifact;
-use crate::cluster::objects::reference;
+use crate::cluster::objects::{Objects, reference};
 use crate::process::tool_command;
 use crate::{items, scratch, sha256, text};
+
+const MANAGER: &str = "kustomize-controller";
 
 pub async fn reconcile(controller: &mut Controller, object: &Value, artifact: Option<&Artifact>) {
     let revision = artifact.map_or("", |artifact| &artifact.revision);
@@ -61,10 +63,7 @@ async fn deliver(
     if !controller.memo(object).has_applied(&digest) {
         let built = build(&standalone, artifact).await.map_err(unbuilt)?;
         let objects = &controller.objects;
-        let applied = objects
-            .apply_all(built, "default", "kustomize-controller")
-            .await
-            .map_err(failed)?;
+        let applied = apply(objects, built).await.map_err(failed)?;
         let previous = std::mem::replace(&mut inventory, inventory::of(&applied));
         if object["spec"]["prune"] == true {
             inventory::prune(objects, &previous, &inventory)
@@ -75,6 +74,53 @@ async fn deliver(
         controller.memo(object).applied = Some((digest, Instant::now()));
     }
     check_health(controller, object, &inventory, &artifact.revision).await
+}
+
+/// Applies namespaces and CRDs, and then the rest. Nothing of a stage is applied unless all of it
+/// passes a dry run. Returns what belongs in the inventory, which includes what was skipped.
+async fn apply(objects: &Objects, built: Vec<Value>) -> Result<Vec<Value>> {
+    let is_definition = |object: &Value| {
+        matches!(
+            text(object, "/kind"),
+            "Namespace" | "CustomResourceDefinition"
+        )
+    };
+    let (definitions, rest): (Vec<_>, Vec<_>) = built.into_iter().partition(is_definition);
+    let mut listed = Vec::new();
+    for stage in [definitions, rest] {
+        let mut wanted = Vec::new();
+        for mut object in stage {
+            objects.place(&mut object, "default").await?;
+            if is_skipped(&object, objects.get(&object).await?.as_ref()) {
+                listed.push(object);
+            } else if let Some(refusal) = objects.objection(&object, MANAGER).await? {
+                let reason = match refusal.reason.as_str() {
+                    "" => String::new(),
+                    reason => format!(" ({reason})"),
+                };
+                let name = inventory::path(&object);
+                bail!("{name} dry-run failed{reason}: {}", refusal.message);
+            } else {
+                wanted.push(object);
+            }
+        }
+        listed.extend(objects.apply_all(wanted, "default", MANAGER).await?);
+    }
+    Ok(listed)
+}
+
+/// Whether a label or an annotation keeps Flux from applying the object.
+fn is_skipped(built: &Value, live: Option<&Value>) -> bool {
+    let has = |object: &Value, name: &str, value: &str| {
+        ["labels", "annotations"].iter().any(|place| {
+            let key = format!("kustomize.toolkit.fluxcd.io/{name}");
+            text(&object["metadata"][place][key], "").eq_ignore_ascii_case(value)
+        })
+    };
+    let is_excluded =
+        |object: &Value| has(object, "reconcile", "disabled") || has(object, "ssa", "Ignore");
+    is_excluded(built)
+        || live.is_some_and(|live| is_excluded(live) || has(built, "ssa", "IfNotPresent"))
 }
 
 /// The object with `substituteFrom` resolved, which `flux build --dry-run` would skip.

@@ -7,6 +7,7 @@ mod chart;
 mod chart_repository;
 mod controller;
 mod git;
+mod helm_record;
 mod helm_release;
 mod inventory;
 mod kustomization;
