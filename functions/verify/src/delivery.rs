@@ -1,79 +1,104 @@
-//! Whether Flux or Argo CD has applied a commit that contains the merge.
+//! What Flux or Argo CD has made of the merge.
 
-use std::sync::Arc;
-
-use stanch_api::{Managed, Reason, RemediationRequest};
+use jiff::Timestamp;
+use stanch_api::{Action, Managed, Reason, RemediationRequest};
 use stanch_decide::remediation::{
-    Target, checks, phases::is_overdue, plan, verification::Delivery,
+    Target, checks,
+    phases::is_overdue,
+    verification::{self, Carries, Delivery, FailedDelivery},
 };
-use stanch_forge::{Access, Forge};
-use stanch_remediation::{Setback, connect};
-use stanch_requests::{ClusterObjects, read_settings};
+use stanch_delivery::{Cause, Error, Failure, Progress};
+use stanch_remediation::Setback;
+use stanch_requests::ClusterObjects;
 use stanch_runtime::Context;
 
-/// The repository that the request's pull request is in.
-pub async fn forge(
-    context: &Context,
-    request: &RemediationRequest,
-    access: Access,
-) -> Result<Arc<dyn Forge>, Setback> {
-    let settings = read_settings(&context.cluster).await?;
-    let repository = settings
-        .as_ref()
-        .and_then(|settings| plan::recorded_repository(request, settings));
-    let unlisted = || {
-        Setback::new(
-            Reason::RepositoryNotListed,
-            &"The pull request's repository is no longer in the RemediationSettings.",
-        )
-    };
-    connect(&context.cluster, repository.ok_or_else(unlisted)?, access).await
-}
+use crate::history::History;
 
 pub async fn read(
     context: &Context,
     request: &RemediationRequest,
     target: &Target,
 ) -> Result<Delivery, Setback> {
-    let status = request.state();
-    let progress =
-        match stanch_delivery::progress(&ClusterObjects(&context.cluster), &target.object).await {
-            Err(stanch_delivery::Error::Refused { message, .. }) => {
-                return Ok(Delivery {
-                    deliverer: format!("Its deliverer ({message})"),
-                    ..Delivery::default()
-                });
-            }
-            progress => {
-                progress.map_err(|error| Setback::new(Reason::SourceUnavailable, &error))?
-            }
-        };
-    let merge = status
-        .pull_request
-        .as_ref()
-        .and_then(|pull| pull.merge_commit.as_deref())
-        .unwrap_or_default();
-    let is_live = checks::is_live(&request.spec.action, target);
+    let objects = ClusterObjects(&context.cluster);
+    let progress = match stanch_delivery::progress(&objects, &target.object).await {
+        Ok(progress) => progress,
+        Err(Error::Refused { message, .. }) => {
+            return Ok(Delivery {
+                deliverer: format!("Its deliverer ({message})"),
+                ..Delivery::default()
+            });
+        }
+        Err(error) => return Err(Setback::new(Reason::SourceUnavailable, &error)),
+    };
+    let mut history = History::of(context, request);
+    let merged = if verification::needs_merged_value(request) {
+        history.merged_action().await?
+    } else {
+        None
+    };
+    let change = merged.as_ref().unwrap_or(request.merged_action());
+    let is_live = checks::is_live(change, target);
+    let revision = revision(&mut history, &progress, is_live, request, context.now()).await?;
+    let failed = match &progress.failure {
+        Some(failure) => Some(FailedDelivery {
+            commit: carries(&mut history, &progress, failure, change).await?,
+            failure: failure.clone(),
+        }),
+        None => None,
+    };
+    Ok(Delivery {
+        deliverer: progress.deliverer.to_string(),
+        is_confirmed: revision.is_some_and(|commit| progress.applied.contains(commit)),
+        revision: revision.cloned(),
+        suspended: progress.suspended,
+        manual_sync: progress.manual_sync,
+        merged,
+        failed,
+    })
+}
+
+/// A commit that has been applied and that contains the merge.
+async fn revision<'a>(
+    history: &mut History<'_>,
+    progress: &'a Progress,
+    is_live: bool,
+    request: &RemediationRequest,
+    now: Timestamp,
+) -> Result<Option<&'a String>, Setback> {
     // Flux confirms a commit only once the workload is healthy, so a fix that fails would never
     // count as delivered. The live value shows that an attempted commit got there.
     let attempted = progress.attempted.iter().filter(|_| is_live);
     let candidates: Vec<_> = progress.applied.iter().chain(attempted).collect();
-
-    let mut revision = candidates.iter().copied().find(|commit| *commit == merge);
+    let exact = candidates.iter().find(|commit| **commit == history.merge);
     // Until the value is live, the host's answer would only change the wording of a final message.
-    if revision.is_none() && (is_live || is_overdue(status, context.now())) {
-        let forge = forge(context, request, Access::Read).await?;
-        for commit in candidates {
-            if forge.is_ancestor(merge, commit).await? {
-                revision = Some(commit);
-                break;
-            }
+    if exact.is_some() || !(is_live || is_overdue(request.state(), now)) {
+        return Ok(exact.copied());
+    }
+    for commit in candidates {
+        if history.has_merge(commit).await? {
+            return Ok(Some(commit));
         }
     }
-    Ok(Delivery {
-        deliverer: progress.deliverer.to_string(),
-        revision: revision.cloned(),
-        suspended: progress.suspended,
-        manual_sync: progress.manual_sync,
+    Ok(None)
+}
+
+async fn carries(
+    history: &mut History<'_>,
+    progress: &Progress,
+    failure: &Failure,
+    change: &Action,
+) -> Result<Carries, Setback> {
+    let Some(commit) = &progress.last_tried else {
+        return Ok(Carries::MoreThanTheEdit);
+    };
+    if !history.has_merge(commit).await? {
+        return Ok(Carries::NotTheMerge);
+    }
+    let is_alone = !matches!(failure.cause, Cause::Other | Cause::OtherUpgrade)
+        && (history.is_all_between(change, progress.last_good.as_deref(), commit)).await?;
+    Ok(if is_alone {
+        Carries::OnlyTheEdit
+    } else {
+        Carries::MoreThanTheEdit
     })
 }

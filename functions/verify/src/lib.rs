@@ -1,13 +1,11 @@
 //! Stanch's verify function: follows a merged change until it holds or fails.
 
 mod delivery;
+mod history;
 mod report;
 
 use jiff::SignedDuration;
-use stanch_api::{
-    Function, Kind, Look, Managed, Message, RemediationPhase, RemediationRequest,
-    request_condition::DELIVERED,
-};
+use stanch_api::{Function, Kind, Look, Managed, Message, RemediationPhase, RemediationRequest};
 use stanch_decide::remediation::{
     Why,
     phases::{Step, time_in_phase},
@@ -62,7 +60,7 @@ async fn verify(
     let target = read_target(&context.cluster, &spec.target_ref, spec.action.r#type()).await?;
     let delivery = match target
         .as_ref()
-        .filter(|_| !request.state().conditions.is_true(DELIVERED))
+        .filter(|target| verification::needs_delivery(request, target, context.now()))
     {
         Some(target) => delivery::read(context, request, target).await?,
         None => Delivery::default(),

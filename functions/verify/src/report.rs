@@ -12,7 +12,7 @@ use stanch_remediation::{PauseGuard, Setback};
 use stanch_requests::{advance, stand_down};
 use stanch_runtime::{ClusterError, Context};
 
-use crate::delivery::forge;
+use crate::history::forge;
 
 /// How long the comment is tried for. The status holds the result in any case.
 const PATIENCE: SignedDuration = SignedDuration::from_hours(7 * 24);

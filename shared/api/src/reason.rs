@@ -112,6 +112,12 @@ pub enum Reason {
     AwaitingSync,
     DeliverySuspended,
     ValueNotLive,
+    /// The deliverer fails, and Stanch cannot tell that the change is why.
+    DeliveryFailed,
+    /// The API server refuses the changed object.
+    DeliveryRefused,
+    /// Helm's upgrade failed on the change, and was rolled back.
+    RolledBack,
     Overwritten,
     TargetGone,
     Holding,

@@ -1,12 +1,17 @@
 //! The progress of a RemediationRequest.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use stanch_redact::Redacted;
 
-use crate::{Conditions, Function, Reason, WakeAt, managed::display_as_debug, schema};
+use crate::{
+    Action, Conditions, Function, Reason, RemediationRequest, WakeAt, managed::display_as_debug,
+    schema,
+};
 
 /// The condition types of a RemediationRequest.
 pub mod request_condition {
@@ -140,6 +145,14 @@ pub struct RemediationRequestStatus {
     pub wake_at: WakeAt,
 }
 
+impl RemediationRequest {
+    /// The spec's action, unless a reviewer merged another value.
+    pub fn merged_action(&self) -> &Action {
+        let seen = self.status.as_ref().and_then(|it| it.verification.as_ref());
+        (seen.and_then(|seen| seen.merged.as_ref())).unwrap_or(&self.spec.action)
+    }
+}
+
 impl RemediationRequestStatus {
     pub fn is_merged(&self) -> bool {
         self.pull_request
@@ -264,9 +277,19 @@ pub struct PullRequestStatus {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VerificationStatus {
+    /// The change as it was merged, where someone else had pushed to the branch. It is verified,
+    /// and reverted, in place of the spec's.
+    pub merged: Option<Action>,
+    /// When each container was last OOM-killed in a pod without the change.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub killed_before: BTreeMap<String, Time>,
+    /// Whether Flux or Argo CD was seen to fail on the target without the merge.
+    pub delivery_failed_before: Option<bool>,
+    /// Whether the changed pods were unhealthy when the change was last seen live.
+    pub pods_unhealthy: Option<bool>,
     /// How many replicas were available before the change.
     pub available_before: Option<i32>,
     /// The autoscaler's highest total backlog around and since the change, in thousandths.

@@ -3,6 +3,7 @@
 //! It reaches no repository and runs no renderer, so a function that calls a model may link it.
 
 mod error;
+mod failure;
 mod lineage;
 pub mod object;
 mod progress;
@@ -10,6 +11,7 @@ mod source;
 
 use async_trait::async_trait;
 pub use error::{Error, LookupError, Reason};
+pub use failure::{Cause, Failure};
 pub use lineage::{Deliverers, Lineage, require_updates};
 pub use progress::{Progress, progress};
 use serde_json::Value;

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::{
-    Deliverers, GitSource, Lineage, Objects,
+    Deliverers, Failure, GitSource, Lineage, Objects,
     error::Result,
+    failure,
     object::{Deliverer, Fields, Object, ObjectId},
 };
 
@@ -21,6 +22,12 @@ pub struct Progress {
     /// Commits that it has tried and not confirmed. Flux confirms only after its health checks
     /// pass, so these may be live too: only the live object can say.
     pub attempted: Vec<String>,
+    /// The failure nearest to Git on the way to the object.
+    pub failure: Option<Failure>,
+    /// The commit that such a failure is about.
+    pub last_tried: Option<String>,
+    /// The commit that the failing deliverer applied before that, if it reads Git and says so.
+    pub last_good: Option<String>,
     pub suspended: bool,
     /// Argo CD applies nothing until a person syncs.
     pub manual_sync: bool,
@@ -34,6 +41,17 @@ pub async fn progress(objects: &dyn Objects, live_object: &Value) -> Result<Prog
     let links = &chain[..=holder];
     let sources = cluster.sources(&chain[holder]).await?;
     let (mut applied, mut attempted) = commits(&chain[holder], &sources, &git);
+    let target = Object::new(live_object.clone());
+    let delivered = |at: usize| {
+        at.checked_sub(1)
+            .map_or(&target.id, |below| &links[below].id)
+    };
+    let failure = (0..=holder)
+        .rev()
+        .find_map(|at| failure::of(&links[at], delivered(at)));
+    let last_tried = attempted.first().or(applied.first()).cloned();
+    let holder_fails = failure.as_ref().is_some_and(|it| it.by == chain[holder].id);
+    let last_good = last_good(&chain[holder], &git).filter(|_| holder_fails);
     if !links[..holder].iter().all(has_caught_up) {
         attempted.append(&mut applied);
     }
@@ -47,6 +65,9 @@ pub async fn progress(objects: &dyn Objects, live_object: &Value) -> Result<Prog
         deliverer: chain[0].id.clone(),
         applied,
         attempted,
+        failure,
+        last_tried,
+        last_good,
         suspended: involved().any(|object| object.body.is_true("/spec/suspend")),
         manual_sync: links.iter().any(needs_manual_sync),
         interval: involved().map(interval).max().unwrap_or_default(),
@@ -76,7 +97,11 @@ fn commits(holder: &Object, sources: &[Object], git: &GitSource) -> (Vec<String>
         }
         Some(Deliverer::HelmRelease) => {
             // A chart built from a revision has the commit's first digits as its build metadata.
-            let built_from = status.text("/history/0/chartVersion").split_once('+');
+            let version = status.text_or(
+                "/lastAttemptedRevision",
+                status.text("/history/0/chartVersion"),
+            );
+            let built_from = version.split_once('+');
             let digits = built_from.and_then(|(_, build)| build.split('.').next());
             let fetched = sources
                 .last()
@@ -85,13 +110,24 @@ fn commits(holder: &Object, sources: &[Object], git: &GitSource) -> (Vec<String>
                 .and_then(commit_in)
                 .filter(|commit| digits.is_some_and(|digits| commit.starts_with(digits)));
             let commits = Vec::from_iter(commit);
-            if has_caught_up(holder) {
+            if has_caught_up(holder) && version == status.text("/history/0/chartVersion") {
                 (commits, Vec::new())
             } else {
                 (Vec::new(), commits)
             }
         }
         _ => (flux("/lastAppliedRevision"), flux("/lastAttemptedRevision")),
+    }
+}
+
+fn last_good(holder: &Object, git: &GitSource) -> Option<String> {
+    match holder.deliverer()? {
+        Deliverer::Kustomization => commit_in(holder.body.text("/status/lastAppliedRevision")),
+        // Only a sync that succeeded enters the history.
+        Deliverer::Application => {
+            argo_commits(holder, holder.body.items("/status/history").last()?, git).pop()
+        }
+        Deliverer::HelmRelease | Deliverer::ApplicationSet => None,
     }
 }
 
@@ -120,6 +156,8 @@ fn has_caught_up(link: &Object) -> bool {
         Some(Deliverer::HelmRelease) => {
             status["observedGeneration"] == link.body["metadata"]["generation"]
                 && status.text("/history/0/status") == "deployed"
+                // A rollback is deployed too.
+                && failure::condition(link, "Released", "False").is_none()
         }
         Some(Deliverer::Application) => status.text("/sync/status") == "Synced",
         _ => true,

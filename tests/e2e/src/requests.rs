@@ -109,6 +109,18 @@ impl World {
             .await
     }
 
+    /// Pushes a file to the request's branch as a reviewer, and waits until Stanch has stepped back.
+    pub async fn amend(&self, request: &RemediationRequest, path: &str, text: &str) -> Result<()> {
+        let branch = self.pull_of(request).await?.branch;
+        self.repo()
+            .commit(&branch, "Amend", &[(path, text)])
+            .await?;
+        self.poll(request).await?;
+        self.reaches(request, RemediationPhase::NeedsIntervention)
+            .await
+            .map(drop)
+    }
+
     /// Squash-merges the request's pull request, and returns the merge commit.
     pub async fn merge(&self, request: &RemediationRequest) -> Result<String> {
         let commit = self
@@ -151,15 +163,7 @@ impl World {
 
     /// Merges `spec` into that of the Flux Kustomization `shop`.
     pub async fn configure_flux(&self, spec: Value) -> Result<()> {
-        let object = self
-            .cluster
-            .get(
-                "kustomize.toolkit.fluxcd.io/v1",
-                "Kustomization",
-                "flux-system",
-                SHOP,
-            )
-            .await?;
+        let object = self.kustomization().await?;
         self.cluster.patch(&object, &json!({ "spec": spec })).await
     }
 }

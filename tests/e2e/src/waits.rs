@@ -13,6 +13,14 @@ impl<N> World<N> {
         self.clock.advance(SignedDuration::from_mins(minutes));
     }
 
+    /// The Flux Kustomization `shop`.
+    pub async fn kustomization(&self) -> Result<serde_json::Value> {
+        let version = "kustomize.toolkit.fluxcd.io/v1";
+        self.cluster
+            .get(version, "Kustomization", "flux-system", SHOP)
+            .await
+    }
+
     /// Waits until the Kustomization `shop` has applied the head of `main`.
     pub async fn delivered(&self) -> Result<()> {
         let head = self.repo().head("main").await?;
@@ -20,15 +28,7 @@ impl<N> World<N> {
             self.patience,
             "Flux has applied the head of main",
             || async {
-                let found = self
-                    .cluster
-                    .get(
-                        "kustomize.toolkit.fluxcd.io/v1",
-                        "Kustomization",
-                        "flux-system",
-                        SHOP,
-                    )
-                    .await?;
+                let found = self.kustomization().await?;
                 let applied = found["status"]["lastAppliedRevision"]
                     .as_str()
                     .unwrap_or_default();

@@ -679,6 +679,194 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                  deliveryFailedBefore:
+                    description: Whether Flux or Argo CD was seen to fail on the target without the merge.
+                    type: boolean
+                  killedBefore:
+                    additionalProperties:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    description: When each container was last OOM-killed in a pod without the change.
+                    type: object
+                  merged:
+                    description: >-
+                      The change as it was merged, where someone else had pushed to the branch. It is
+                      verified, and reverted, in place of the spec's.
+                    properties:
+                      adjustHpaMaxReplicas:
+                        description: Changes `maxReplicas` of a HorizontalPodAutoscaler that KEDA does not own.
+                        properties:
+                          desiredValue:
+                            description: The new maximum.
+                            format: int64
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                          previousValue:
+                            description: The maximum that Git must hold now.
+                            format: int64
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                        required:
+                        - desiredValue
+                        - previousValue
+                        type: object
+                        x-kubernetes-validations:
+                        - message: desiredValue must differ from previousValue
+                          rule: self.desiredValue != self.previousValue
+                      adjustKedaMaxReplicas:
+                        description: Changes `maxReplicaCount` of a KEDA ScaledObject.
+                        properties:
+                          desiredValue:
+                            description: The new maximum.
+                            format: int64
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                          previousValue:
+                            description: The maximum that Git must hold now.
+                            format: int64
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                        required:
+                        - desiredValue
+                        - previousValue
+                        type: object
+                        x-kubernetes-validations:
+                        - message: desiredValue must differ from previousValue
+                          rule: self.desiredValue != self.previousValue
+                      rollbackImage:
+                        description: Puts one container back on the image of its last healthy revision.
+                        properties:
+                          container:
+                            description: The container or init container, by its name in the pod template.
+                            maxLength: 63
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          desired:
+                            description: The image of the last healthy revision.
+                            maxLength: 512
+                            minLength: 1
+                            pattern: ^[A-Za-z0-9][A-Za-z0-9_./:@-]*$
+                            type: string
+                          previous:
+                            description: The failing image, which Git must hold now.
+                            maxLength: 512
+                            minLength: 1
+                            pattern: ^[A-Za-z0-9][A-Za-z0-9_./:@-]*$
+                            type: string
+                        required:
+                        - container
+                        - desired
+                        - previous
+                        type: object
+                        x-kubernetes-validations:
+                        - message: desired must differ from previous
+                          rule: self.desired != self.previous
+                      setContainerMemoryLimit:
+                        description: Changes the memory limit of one container.
+                        properties:
+                          container:
+                            description: The container or init container, by its name in the pod template.
+                            maxLength: 63
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          desired:
+                            description: The new limit.
+                            maxLength: 24
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          desiredPodLimit:
+                            description: The pod's new limit, which no container's may exceed.
+                            maxLength: 24
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          desiredRequest:
+                            description: The new memory request, which keeps a Guaranteed pod Guaranteed.
+                            maxLength: 24
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          level:
+                            description: "Whose limit and request change: the container's (the default), or those in the pod's own `resources`."
+                            enum:
+                            - Container
+                            - Pod
+                            - null
+                            type: string
+                          previous:
+                            description: The limit that Git must hold now.
+                            maxLength: 24
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          previousPodLimit:
+                            description: >-
+                              The pod's own limit that Git must hold now, when it changes with the
+                              container's.
+                            maxLength: 24
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          previousRequest:
+                            description: The memory request that Git must hold now, when it changes with the limit.
+                            maxLength: 24
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                        required:
+                        - container
+                        - desired
+                        - previous
+                        type: object
+                        x-kubernetes-validations:
+                        - message: desired must differ from previous
+                          rule: quantity(string(self.desired)).compareTo(quantity(string(self.previous))) != 0
+                        - message: previous must be between 1Mi and 1Ti
+                          rule: >-
+                            quantity(string(self.previous)).compareTo(quantity('1Mi')) >= 0 &&
+                            quantity(string(self.previous)).compareTo(quantity('1Ti')) <= 0
+                        - message: desired must be between 1Mi and 1Ti
+                          rule: >-
+                            quantity(string(self.desired)).compareTo(quantity('1Mi')) >= 0 &&
+                            quantity(string(self.desired)).compareTo(quantity('1Ti')) <= 0
+                        - message: previousRequest and desiredRequest must be set together
+                          rule: has(self.previousRequest) == has(self.desiredRequest)
+                        - message: "the request may only change to stay equal to the limit: previousRequest must equal previous, and desiredRequest desired"
+                          rule: "!has(self.previousRequest) || !has(self.desiredRequest) || (quantity(string(self.previousRequest)).compareTo(quantity(string(self.previous))) == 0 && quantity(string(self.desiredRequest)).compareTo(quantity(string(self.desired))) == 0)"
+                        - message: previousPodLimit and desiredPodLimit must be set together
+                          rule: has(self.previousPodLimit) == has(self.desiredPodLimit)
+                        - message: with level Pod, previous and desired are already the pod's limit
+                          rule: "!has(self.desiredPodLimit) || !has(self.level) || self.level == 'Container'"
+                      type:
+                        description: Which change to make. The member of the same name holds its parameters.
+                        enum:
+                        - AdjustKedaMaxReplicas
+                        - SetContainerMemoryLimit
+                        - AdjustHpaMaxReplicas
+                        - RollbackImage
+                        type: string
+                    required:
+                    - type
+                    type: object
+                    x-kubernetes-validations:
+                    - message: adjustKedaMaxReplicas must be set if and only if type is AdjustKedaMaxReplicas
+                      rule: (self.type == 'AdjustKedaMaxReplicas') == has(self.adjustKedaMaxReplicas)
+                    - message: >-
+                        setContainerMemoryLimit must be set if and only if type is
+                        SetContainerMemoryLimit
+                      rule: (self.type == 'SetContainerMemoryLimit') == has(self.setContainerMemoryLimit)
+                    - message: adjustHpaMaxReplicas must be set if and only if type is AdjustHpaMaxReplicas
+                      rule: (self.type == 'AdjustHpaMaxReplicas') == has(self.adjustHpaMaxReplicas)
+                    - message: rollbackImage must be set if and only if type is RollbackImage
+                      rule: (self.type == 'RollbackImage') == has(self.rollbackImage)
+                  podsUnhealthy:
+                    description: Whether the changed pods were unhealthy when the change was last seen live.
+                    type: boolean
                   restarts:
                     description: How many containers of the changed pods had restarted at the last look.
                     format: int64

@@ -76,7 +76,8 @@ async fn deliver(
         object["spec"]["postRenderers"]
     ]);
     let digest = format!("sha256:{}", sha256(&inputs.to_string()));
-    let mut record = Record::new(object, &controller.memo(object).status, controller.now());
+    let now = controller.now();
+    let mut record = Record::new(object, &controller.memo(object).status, now);
     record.begin(&json!({
         "helmChart": chart.object,
         "storageNamespace": text_or(object, "/spec/storageNamespace", home),

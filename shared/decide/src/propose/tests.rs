@@ -154,6 +154,7 @@ fn a_childs_kill_is_named_raised_and_fails_verification() {
         target: &target(&spec("96Mi"), &[child("96Mi")]),
         delivered_at: at(0),
         backlog_peak: None,
+        neighbours: &[],
     };
     let (_, why) = subject.run(VerificationCheck::NoNewOOMKills).unwrap_err();
     assert_eq!(why.reason, Reason::KilledAgain);

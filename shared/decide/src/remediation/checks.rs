@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodSpec};
 use kube::ResourceExt;
 use stanch_api::{
     Action, Reason, RemediationRequestSpec, SetContainerMemoryLimit, VerificationCheck as Check,
@@ -102,14 +102,18 @@ pub fn changed_pods<'a>(
     action: &'a Action,
     workload: &'a Workload,
 ) -> impl Iterator<Item = &'a Pod> {
-    workload.pods.iter().filter(move |pod| match action {
+    workload.pods.iter().filter(|pod| has_change(action, pod))
+}
+
+pub fn has_change(action: &Action, pod: &Pod) -> bool {
+    match action {
         Action::SetContainerMemoryLimit(_) => {
             (pod.spec.as_ref()).is_some_and(|spec| has_desired_value(action, spec))
         }
         // An admission webhook may rewrite a pod's registry, so its image cannot be compared. The
         // rollout's own counts show that every pod is current.
         _ => true,
-    })
+    }
 }
 
 pub struct Subject<'a> {
@@ -117,6 +121,8 @@ pub struct Subject<'a> {
     pub target: &'a Target,
     pub delivered_at: Timestamp,
     pub backlog_peak: Option<u64>,
+    /// The other containers that were being OOM-killed before the change.
+    pub neighbours: &'a [String],
 }
 
 impl Subject<'_> {
@@ -131,6 +137,12 @@ impl Subject<'_> {
                 Reason::Overwritten,
                 "The change was delivered, and then something overwrote it.",
             ),
+            // KEDA scales to zero once the queue has drained, which leaves no pod and no metric.
+            (Check::WorkloadHealthy | Check::QueueBacklogDecreasing, Some(workload), Some(hpa))
+                if hpa.is_keda() && workload.replicas.desired == 0 =>
+            {
+                Ok(())
+            }
             (Check::WorkloadHealthy, Some(workload), _) => self
                 .is_healthy(workload)
                 .and_then(|()| self.uses_headroom()),
@@ -177,10 +189,7 @@ impl Subject<'_> {
                 ),
             };
         }
-        if replicas.desired == 0 && matches!(self.action, Action::AdjustKedaMaxReplicas(_)) {
-            // KEDA does that once the queue has drained.
-            Ok(())
-        } else if replicas.desired == 0 {
+        if replicas.desired == 0 {
             no_evidence(
                 Reason::ScaledToZero,
                 "The workload is scaled to zero, so nothing has run with the change.",
@@ -198,6 +207,8 @@ impl Subject<'_> {
             )
         } else if replicas.are_updated() && health.is_ok() {
             Ok(())
+        } else if let Some(neighbour) = self.killed_neighbour() {
+            self.is_healthy_beside(neighbour, &pods)
         } else {
             let (updated, available, desired) =
                 (replicas.updated, replicas.available, replicas.desired);
@@ -205,6 +216,57 @@ impl Subject<'_> {
                 Reason::WorkloadUnhealthy,
                 format!("Of {desired} replicas, {updated} are updated and {available} available."),
             )
+        }
+    }
+
+    /// The containers of the changed pods that the change answers for.
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        let is_judged = |status: &&ContainerStatus| !self.neighbours.contains(&status.name);
+        self.all_containers().filter(is_judged)
+    }
+
+    fn all_containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        let workload = self.target.workload.iter();
+        let pods = workload.flat_map(|workload| changed_pods(self.action, workload));
+        pods.flat_map(workload::container_statuses)
+    }
+
+    /// One of the neighbours that is killed in the changed pods as it was before.
+    pub fn killed_neighbour(&self) -> Option<&str> {
+        // The kubelet may forget how a run ended, and a runtime may label an OOM kill `Error`.
+        let is_killed = |status: &ContainerStatus| {
+            workload::last_exit(status).map_or(status.restart_count > 0, |exit| {
+                exit.oom_kill().is_some() || exit.code == workload::SIGKILL
+            })
+        };
+        self.all_containers()
+            .find(|status| self.neighbours.contains(&status.name) && is_killed(status))
+            .map(|status| status.name.as_str())
+    }
+
+    /// No pod gets ready and no rollout ends while a neighbour is down, so only containers can tell.
+    fn is_healthy_beside(&self, neighbour: &str, pods: &[&Pod]) -> Outcome {
+        let running = pods.iter().filter(|pod| !workload::has_ended(pod));
+        let unready: Vec<_> = running
+            .flat_map(|pod| workload::container_statuses(pod))
+            .filter(|status| !status.ready && !self.neighbours.contains(&status.name))
+            .collect();
+        match unready.iter().max_by_key(|status| status.restart_count) {
+            None => Ok(()),
+            Some(status) if status.restart_count > 0 => lapsed(
+                Reason::WorkloadUnhealthy,
+                format!(
+                    "The container {} has restarted and is not ready.",
+                    status.name
+                ),
+            ),
+            Some(status) => no_evidence(
+                Reason::WorkloadUnhealthy,
+                format!(
+                    "The container {} is not ready, perhaps because {neighbour} is still being OOM-killed.",
+                    status.name
+                ),
+            ),
         }
     }
 
@@ -225,9 +287,7 @@ impl Subject<'_> {
             return Ok(());
         };
         let is_raise = replicas.desired_value > replicas.previous_value;
-        if hpa.is_keda() && self.is_scaled_to_zero() {
-            Ok(())
-        } else if hpa.scaling() == Scaling::Inactive {
+        if hpa.scaling() == Scaling::Inactive {
             no_evidence(
                 Reason::NotScaling,
                 "The HorizontalPodAutoscaler cannot read its metrics.",
@@ -245,16 +305,14 @@ impl Subject<'_> {
         }
     }
 
-    fn is_scaled_to_zero(&self) -> bool {
-        (self.target.workload.as_ref()).is_some_and(|workload| workload.replicas.desired == 0)
-    }
-
     fn has_no_new_kills(&self, workload: &Workload) -> Outcome {
         // Only a new limit makes new pods for certain; otherwise a kill is new by its time.
         let raised = matches!(self.action, Action::SetContainerMemoryLimit(_));
         for pod in changed_pods(self.action, workload) {
             for status in workload::container_statuses(pod) {
-                if workload::oom_kills(status).any(|(_, at)| raised || at >= self.delivered_at) {
+                if !self.neighbours.contains(&status.name)
+                    && workload::oom_kills(status).any(|(_, at)| raised || at >= self.delivered_at)
+                {
                     let reason = match self.action {
                         Action::SetContainerMemoryLimit(memory) => kill_after(memory, &status.name),
                         _ => Reason::OOMKilled,
@@ -272,11 +330,11 @@ impl Subject<'_> {
     }
 
     fn backlog_falls(&self, autoscaler: &Autoscaler) -> Outcome {
-        // A rate or a schedule does not fall as replicas are added, and a drained queue leaves no metric.
+        // A rate or a schedule does not fall as replicas are added.
         let current = autoscaler.current_replicas();
         let has_outgrown = numbers(self.action)
             .is_some_and(|(previous, desired)| desired > previous && current > previous);
-        if has_outgrown || self.is_scaled_to_zero() || autoscaler.scaling() == Scaling::Active {
+        if has_outgrown || autoscaler.scaling() == Scaling::Active {
             return Ok(());
         }
         match (self.backlog_peak, autoscaler.backlog()) {

@@ -216,8 +216,8 @@ fn undoes(revert: &RemediationRequest, failed: &RemediationRequest) -> bool {
         && status.made_things_worse()
         && failed.spec.revert_of.is_none()
         && failed.spec.target_ref == revert.spec.target_ref
-        && same_change(&failed.spec.action.inverse(), &revert.spec.action)
-        && changes_request(&failed.spec.action) == changes_request(&revert.spec.action)
+        && same_change(&failed.merged_action().inverse(), &revert.spec.action)
+        && changes_request(failed.merged_action()) == changes_request(&revert.spec.action)
 }
 
 pub fn permit_paths<'a>(

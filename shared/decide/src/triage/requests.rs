@@ -56,7 +56,7 @@ fn summarise(request: &RemediationRequest) -> RemediationSummary {
     let since = status.phase_since.clone().or(request.creation_timestamp());
     RemediationSummary {
         name: request.name_any(),
-        change: request.spec.action.to_string().into(),
+        change: request.merged_action().to_string().into(),
         is_revert: request.spec.revert_of.is_some(),
         phase: status.phase,
         since: since.unwrap_or(Time(jiff::Timestamp::UNIX_EPOCH)),

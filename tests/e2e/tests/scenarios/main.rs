@@ -23,5 +23,6 @@ mod sizing;
 mod slots;
 mod sources;
 mod story;
+mod undelivered;
 mod verification;
 mod webhook;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use kube::ResourceExt;
 use serde_json::json;
 use stanch_api::{
-    Managed, RemediationPhase as Phase, RemediationRequest,
+    Decision, Incident, IncidentPhase, Managed, RemediationPhase as Phase, RemediationRequest,
     request_condition::{DELIVERED, VERIFIED},
 };
 use stanch_e2e::{
@@ -156,15 +156,7 @@ async fn a_kustomization_that_is_not_ready_because_the_workload_is_broken_is_sti
         .configure_flux(json!({ "wait": true, "timeout": "1s" }))
         .await?;
     stanch_sandbox::eventually("the Kustomization is not Ready", || async {
-        let flux = world
-            .cluster
-            .get(
-                "kustomize.toolkit.fluxcd.io/v1",
-                "Kustomization",
-                "flux-system",
-                SHOP,
-            )
-            .await?;
+        let flux = world.kustomization().await?;
         anyhow::ensure!(
             flux["status"]["conditions"]
                 .to_string()
@@ -343,4 +335,54 @@ async fn stanchs_own_downtime_does_not_use_up_the_timeout_but_a_late_delivery_do
     world.advance_minutes(4);
     assert_eq!(why(&world.finished(&late).await?).0, "NotStableInTime");
     Ok(())
+}
+
+#[tokio::test]
+async fn the_value_that_a_reviewer_merges_is_verified_and_named() -> Result<()> {
+    let world = World::start(Setup::deployments(Provider::GitHub, &["api"])).await?;
+    world.node.behave(SHOP, "api", "needsMemory: 450Mi")?;
+    let request = world.request("api", Phase::AwaitingApproval).await?;
+    let more = deployment("api").replace("256Mi", "512Mi");
+    world.amend(&request, &path_of("api"), &more).await?;
+    world.merge(&request).await?;
+    world.succeeds("api").await?;
+
+    let incident = world.incident("api", IncidentPhase::Resolved).await?;
+    let verdict = incident.state().verdict.as_ref().unwrap();
+    assert_eq!(
+        (verdict.decision, verdict.note.as_deref()),
+        (Decision::Fixed, Some("memory limit of app: 256Mi → 512Mi"))
+    );
+    let result = &world.comments_on(&request, 2).await?[1];
+    assert!(
+        result.contains("The value that held is the reviewer's"),
+        "{result}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_containers_that_are_killed_together_are_both_fixed_in_turn() -> Result<()> {
+    let proxy = "        - {name: proxy, image: proxy, resources: {requests: {memory: 64Mi}, limits: {memory: 256Mi}}}\n";
+    let manifest = deployment("api") + proxy;
+    let world = World::start(Setup::manifests(Provider::GitHub, [("api", manifest)])).await?;
+    world.rolled_out("api").await?;
+    world.node.behave(SHOP, "api", "needsMemory: 300Mi")?;
+    world.request_because("api", "TargetLocked").await?;
+    for _ in ["app", "proxy"] {
+        let request = world.request("api", Phase::AwaitingApproval).await?;
+        world.merge(&request).await?;
+        world.request_because("api", "Holding").await?;
+        world.advance_minutes(1);
+        world.reaches(&request, Phase::Succeeded).await?;
+        world
+            .wait_for("its incident is Fixed", |incident: &Incident| {
+                let verdict = incident.state().verdict.as_ref();
+                incident.name_any() == request.spec.incident_ref.name
+                    && verdict.is_some_and(|verdict| verdict.decision == Decision::Fixed)
+            })
+            .await?;
+    }
+    assert_eq!(world.all::<Incident>().await?.len(), 2);
+    world.rolled_out("api").await
 }
