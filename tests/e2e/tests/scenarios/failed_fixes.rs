@@ -114,9 +114,17 @@ async fn crashing_pods_that_serve_less_get_a_revert_ahead_of_the_line_and_a_slow
         if let Some(other) = meanwhile {
             world.ask(other, json!({})).await?;
         }
-        world.node.behave(SHOP, target, behaviour)?;
         world.merge(&request).await?;
-        world.request_because(target, "WorkloadUnhealthy").await?;
+        // Any earlier, the old pod would fail too, and the change would have made nothing worse.
+        world.reaches(&request, Phase::Verifying).await?;
+        world.node.behave(SHOP, target, behaviour)?;
+        stanch_sandbox::eventually("it is seen to be unhealthy", || async {
+            world.poll(&request).await?;
+            let seen = world.reaches(&request, Phase::Verifying).await?;
+            anyhow::ensure!(why(&seen).0 == "WorkloadUnhealthy");
+            Ok(())
+        })
+        .await?;
         runs_out_of_time(&world, &request).await
     };
     let probed = "          readinessProbe: {tcpSocket: {port: 80}}\n";
