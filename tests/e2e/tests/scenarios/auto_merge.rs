@@ -12,7 +12,7 @@ use stanch_e2e::{
 };
 use stanch_sandbox::git_host::{Provider, Review};
 
-async fn lenient_world(provider: Provider, names: &[&str]) -> Result<World> {
+pub async fn lenient_world(provider: Provider, names: &[&str]) -> Result<World> {
     let world = World::start(Setup::deployments(provider, names).unwatched()).await?;
     world
         .configure("RemediationPolicy", SHOP, json!({ "approval": "Optional" }))
@@ -20,7 +20,7 @@ async fn lenient_world(provider: Provider, names: &[&str]) -> Result<World> {
     Ok(world)
 }
 
-async fn kill(world: &World, target: &str) -> Result<()> {
+pub async fn kill(world: &World, target: &str) -> Result<()> {
     world.rolled_out(target).await?;
     world.node.oom_kill(SHOP, target, "app")?;
     stanch_sandbox::eventually("the kill shows", || async {
@@ -43,7 +43,7 @@ async fn ask_to_auto_merge(world: &World, target: &str) -> Result<RemediationReq
     world.lets_checks_start(target).await
 }
 
-async fn queued(world: &World, target: &str) -> Result<RemediationRequest> {
+pub async fn queued(world: &World, target: &str) -> Result<RemediationRequest> {
     world.repo().protect("main", 0, &["ci"]).await?;
     world
         .reaches(

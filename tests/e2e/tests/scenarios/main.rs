@@ -14,6 +14,7 @@ mod deliverers;
 mod denials;
 mod failed_fixes;
 mod git_faults;
+mod host_rules;
 mod incidents;
 mod kubelet_habits;
 mod model;
