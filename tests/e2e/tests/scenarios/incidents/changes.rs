@@ -1,4 +1,4 @@
-//! Incidents that a change around them moves on: a policy, or a recreated workload.
+//! What follows when something around an incident changes: a policy, a recreated workload, a review, a pause.
 
 use std::future::ready;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use stanch_api::{
-    Decision, Function, Incident, IncidentPhase as Phase, Managed, RemediationPhase,
+    Decision, Function, Incident, IncidentPhase as Phase, Managed, Reason, RemediationPhase,
     RemediationRequest, incident_condition::SUBJECT_REPLACED,
 };
 use stanch_e2e::{
@@ -14,12 +14,12 @@ use stanch_e2e::{
     fixtures::{POLICY, SHOP, deployment},
 };
 use stanch_sandbox::{
-    git_host::Provider,
+    git_host::{Provider, REVIEWER, Review},
     model::{Call, Reply, ScriptedModel},
     tls,
 };
 
-use super::support::{Guarded, add_channel, posts};
+use super::support::{Guarded, add_channel, all_sent, posts};
 
 async fn kill(world: &World, name: &str) -> Result<()> {
     world.rolled_out(name).await?;
@@ -153,5 +153,68 @@ async fn the_incident_of_a_recreated_workload_gives_way_to_the_new_one() -> Resu
     );
     let new = world.incident("api", Phase::Hypothesized).await?;
     assert_eq!(new.name_any(), second.spec.incident_ref.name);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_request_for_changes_is_told_once_however_often_it_is_repeated() -> Result<()> {
+    let world = World::start(Setup::deployments(Provider::GitHub, &["api"])).await?;
+    let slack = add_channel(&world, "chat", "Slack").await?;
+    kill(&world, "api").await?;
+    posts(&world, &slack, 1).await?;
+    let awaiting = RemediationPhase::AwaitingApproval;
+    let request = world.request("api", awaiting).await?;
+    for objection in [Some("Find the\nleak first"), None, Some("It still leaks")] {
+        let reason = if let Some(words) = objection {
+            world.repo().request_changes(1, words, &[]).await?;
+            Reason::ChangesRequested
+        } else {
+            world.repo().review(1, Review::Approve).await?;
+            Reason::Approved
+        };
+        world.skip_to_next_look(&request).await?;
+        let has_heard = |incident: &Incident| {
+            let summary = incident.state().remediation.as_ref();
+            summary.is_some_and(|summary| summary.reason == Some(reason))
+        };
+        world.wait_for("the incident has heard", has_heard).await?;
+        all_sent(&world).await?;
+    }
+
+    let name = &request.spec.incident_ref.name;
+    let told = posts(&world, &slack, 2).await?.remove(1).text;
+    assert!(
+        told.contains(REVIEWER) && told.contains("Find the leak first"),
+        "{told}"
+    );
+    for arguments in [&["status"][..], &["explain", name]] {
+        let shown = stanch(&world, arguments).await?;
+        assert!(
+            shown.contains("It still leaks") && !shown.contains("Review and merge"),
+            "{shown}"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pause_lists_each_pull_request_that_the_host_may_still_merge() -> Result<()> {
+    let world = World::start(Setup::deployments(Provider::GitHub, &["api", "cart"])).await?;
+    let lenient = json!({ "approval": "Optional" });
+    world.configure("RemediationPolicy", SHOP, lenient).await?;
+    world.repo().protect("main", 0, &["ci"]).await?;
+    let mut urls = Vec::new();
+    for name in ["api", "cart"] {
+        kill(&world, name).await?;
+        world.lets_checks_start(name).await?;
+        let queued = world
+            .request(name, RemediationPhase::AutoMergeQueued)
+            .await?;
+        urls.push(queued.state().pull_request.clone().context("none")?.url);
+    }
+    let shown = stanch(&world, &["pause"]).await?;
+    for url in urls {
+        assert!(shown.contains(&format!("may still merge {url}")), "{shown}");
+    }
     Ok(())
 }
