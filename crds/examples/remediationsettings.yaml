@@ -17,6 +17,16 @@ spec:
       # Optional. Without it, Stanch polls.
       webhookSecretRef:
         name: stanch-webhook
+      pullRequests:
+        labels: [automated]
+        teams: [platform]
+        title: "fix({name}): {change}"
+        commitMessage: |
+          {title}
+
+          Signed-off-by: Stanch <stanch@example.com>
+        mergeWindows:
+          - {days: [Mon, Tue, Wed, Thu], start: "09:00", end: "17:00", timeZone: Europe/Berlin}
     - name: platform
       url: https://gitlab.example.com/platform/clusters
       provider: GitLab
