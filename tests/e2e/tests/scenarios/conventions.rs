@@ -95,10 +95,10 @@ async fn an_app_signs_with_a_key_from_a_secret_and_an_absent_branch_is_not_ready
     let world = World::start_on(setup, github).await?;
     let secret = json!({
         "apiVersion": "v1", "kind": "Secret", "stringData": { "key.pem": key.serialize_pem() },
-        "metadata": { "name": "app", "namespace": names::SYSTEM_NAMESPACE },
+        "metadata": { "name": "stanch-git", "namespace": names::SYSTEM_NAMESPACE },
     });
     world.cluster.apply(&secret.to_string()).await?;
-    let signer = json!({ "privateKeySecretRef": { "name": "app", "key": "key.pem" } });
+    let signer = json!({ "privateKeySecretRef": { "name": "stanch-git", "key": "key.pem" } });
     let mut entry = json!({
         "tokenSecretRef": null, "targetBranch": "trunk",
         "github": { "appClientID": app.client_id, "installationID": app.installation_id, "signer": signer },
