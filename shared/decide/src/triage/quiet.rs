@@ -17,8 +17,6 @@ const MIN_RECHECK: SignedDuration = SignedDuration::from_mins(10);
 pub enum Health {
     Healthy,
     Gone,
-    /// It is gone, and its name belongs to another object.
-    Replaced,
     /// The subject could not be read, and owns no pod any more.
     NoPods,
     Unhealthy(String),
@@ -44,9 +42,15 @@ impl Step<'_> {
         }
         let is_due = is_due_for_health_check(self.incident, self.now);
         let subject = &self.incident.spec.subject;
-        let replaced = is_replaced(self.incident).then_some(&Health::Replaced);
-        let health = replaced.or(self.around.health.as_ref());
-        let (reason, state) = match health.filter(|_| is_due) {
+        // The old object can show no more symptoms, so there is no hour to wait for.
+        if is_replaced(self.incident) {
+            let note = format!(
+                "{subject} was deleted and made again. A fault of the new one is another incident"
+            );
+            self.status_mut().conditions.remove(condition::QUIET);
+            return Some(own_verdict(Decision::Quiet, note));
+        }
+        let (reason, state) = match self.around.health.as_ref().filter(|_| is_due) {
             None => {
                 self.status_mut().conditions.remove(condition::QUIET);
                 self.look_again_at(last + QUIET_FOR);
@@ -54,12 +58,6 @@ impl Step<'_> {
             }
             Some(Health::Healthy) => (None, format!("and {subject} is healthy")),
             Some(Health::Gone) => (None, format!("and {subject} is gone")),
-            Some(Health::Replaced) => (
-                None,
-                format!(
-                    "and {subject} was deleted and made again. A fault of the new one is another incident"
-                ),
-            ),
             Some(Health::NoPods) => (None, format!("and {subject} has no pod left")),
             Some(Health::Unhealthy(why)) => (Some("Unhealthy"), format!("but {why}")),
             Some(Health::Unknown(why)) => (

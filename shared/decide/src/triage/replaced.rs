@@ -1,5 +1,5 @@
 //! An incident whose subject was deleted and made again. What the new object does is another
-//! incident's, so this one only waits for its end.
+//! incident's, so this one ends as soon as its requests have.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -67,7 +67,7 @@ impl Step<'_> {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use stanch_api::{Decision, Function, IncidentPhase::*, Outcome, Severity, names};
+    use stanch_api::{Decision, IncidentPhase::*, Outcome, Severity, names};
 
     use super::*;
     use crate::{
@@ -93,7 +93,7 @@ mod tests {
     }
 
     #[test]
-    fn it_stops_waiting_for_a_person_at_once_and_ends_as_any_whose_subject_is_gone() {
+    fn it_ends_at_once_unless_a_request_or_a_person_holds_it() {
         type Change = fn(&mut Incident, &mut Surroundings);
         fn with(phase: &str) -> Vec<stanch_api::RemediationRequest> {
             vec![request("fix", 0, json!({ "phase": phase }))]
@@ -114,10 +114,8 @@ mod tests {
             let (mut incident, mut around) =
                 (of_old(hypothesized(Outcome::Escalated)), beside("new"));
             change(&mut incident, &mut around);
-            assert_eq!(look(&mut incident, &around, 5), Hypothesized, "{case}");
+            look(&mut incident, &around, 5);
             assert_eq!(Brief::of(&incident).waits_for_person, waits, "{case}");
-            assert_eq!(look(&mut incident, &around, 59), Hypothesized, "{case}");
-            look(&mut incident, &around, 60);
             let decision = incident.state().verdict.as_ref().map(|v| v.decision);
             assert_eq!(decision, ends.then_some(Decision::Quiet), "{case}");
         }
@@ -143,8 +141,7 @@ mod tests {
         let mut minor = of_old(incident("api", "Memory", "Low"));
         assert_eq!(look(&mut minor, &around, 0), Suppressed);
         minor.state_mut().severity = Some(Severity::High);
-        assert_eq!(look(&mut minor, &around, 1), Suppressed);
-        assert_eq!(minor.wake_at().get(Function::Triage), Some(at(60)));
+        assert_eq!(look(&mut minor, &around, 1), Resolved);
 
         let mut blocked = of_old(incident("api", "Memory", "High"));
         around.findings.push("leak".into());

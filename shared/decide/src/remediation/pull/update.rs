@@ -140,16 +140,12 @@ impl Update {
 
 impl Wait {
     fn apply(&self, step: &mut Step) {
-        let objection = |step: &Step| {
-            Why::of_condition(step.status, APPROVED)
-                .filter(|(_, why)| why.reason == Reason::ChangesRequested)
-        };
-        let before = objection(step);
+        let approval = Why::of_condition(step.status, APPROVED);
         step.enter(self.phase, &self.why);
         if let Some((r#type, holds, why)) = &self.condition {
             step.condition(r#type, *holds, why);
         }
-        if objection(step) != before {
+        if Why::of_condition(step.status, APPROVED) != approval {
             step.tell_triage();
         }
         let poll = step.now + poll_interval(step.status, step.now).max(self.shortest_poll);

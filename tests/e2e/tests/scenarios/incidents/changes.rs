@@ -139,12 +139,6 @@ async fn the_incident_of_a_recreated_workload_gives_way_to_the_new_one() -> Resu
             && request.as_ref().map(|r| r.phase) == Some(RemediationPhase::Superseded)
     };
     world.wait_for("the old fix ended", has_given_way).await?;
-    let shown: Value = serde_json::from_str(&stanch(&world, &["status", "-o", "json"]).await?)?;
-    let mut open = shown["incidents"].as_array().into_iter().flatten();
-    let brief = open.find(|brief| brief["name"] == **old).context("none")?;
-    assert_eq!(brief["waitsForPerson"], false, "{brief}");
-
-    world.advance_minutes(61);
     let ended = world.incident("api", Phase::Resolved).await?;
     let verdict = ended.state().verdict.as_ref().context("no verdict")?;
     assert_eq!(
