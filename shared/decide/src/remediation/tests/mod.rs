@@ -7,6 +7,7 @@ mod endings;
 mod merging;
 mod permission;
 mod sequences;
+mod stored;
 mod verification;
 mod world;
 

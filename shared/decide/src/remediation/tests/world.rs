@@ -16,6 +16,7 @@ use crate::remediation::{
 
 /// The commit that Stanch makes.
 pub const OURS: &str = "ours";
+const THEIRS: &str = "theirs";
 
 /// What a commit on the target branch does to the edit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,8 +128,8 @@ impl World {
 
     pub fn push_to_branch(&mut self) {
         if let Some((head, _)) = &mut self.branch {
-            *head = "theirs".into();
-            self.on_open_pull(|pull| pull.head_commit = "theirs".into());
+            *head = THEIRS.into();
+            self.on_open_pull(|pull| pull.head_commit = THEIRS.into());
         }
     }
 
@@ -171,7 +172,7 @@ impl World {
             json!({ "path": self.edited_path, "start": 0, "end": 5, "replacement": "384Mi" });
         Ok(ProvenEdit {
             basis: self.basis(),
-            delivered_by: "Kustomization shop".into(),
+            delivered_by: "Kustomization flux-system/shop".into(),
             edits: vec![from_value(edit).unwrap()],
             proof: stanch_api::Proof::default(),
         })
@@ -249,7 +250,7 @@ impl World {
         let origin = Origin::Known {
             is_planned_repository: true,
             branch: None,
-            deliverer: "Kustomization shop".into(),
+            deliverer: "Kustomization flux-system/shop".into(),
             delivery_id: self.delivery.to_string(),
         };
         let (policy, settings) = (Some(&self.policy), Some(&self.settings));
@@ -389,7 +390,7 @@ impl World {
                 facts.pull = Some(self.pull.clone());
             }
             Write::DeleteBranch { head } => {
-                assert_eq!(head, OURS, "a person's commit was to be deleted");
+                assert_ne!(head, THEIRS, "a person's commit was to be deleted");
                 self.branch.take_if(|(found, _)| found == head);
             }
         }

@@ -4,7 +4,7 @@ use std::future::ready;
 
 use anyhow::{Context, Result};
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::json;
 use stanch_api::{
     Decision, Function, Incident, IncidentPhase as Phase, Managed, Reason, RemediationPhase,
     RemediationRequest, incident_condition::SUBJECT_REPLACED,
