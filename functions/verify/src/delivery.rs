@@ -50,6 +50,7 @@ pub async fn read(
         deliverer: progress.deliverer.to_string(),
         is_confirmed: revision.is_some_and(|commit| progress.applied.contains(commit)),
         revision: revision.cloned(),
+        is_upgrading: progress.is_upgrading,
         suspended: progress.suspended,
         manual_sync: progress.manual_sync,
         merged,

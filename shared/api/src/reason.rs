@@ -123,6 +123,7 @@ pub enum Reason {
     Holding,
     Stable,
     NotStableInTime,
+    UpgradeUnfinished,
     CheckNotApplicable,
     NotRolledOut,
     NotYetRun,
@@ -136,6 +137,7 @@ pub enum Reason {
     /// A lowered limit was exceeded, so it is put back.
     KilledAfterDecrease,
     KedaNotReady,
+    KedaPaused,
     NotScaling,
     StillAtOldMaximum,
     BacklogNotFalling,

@@ -28,6 +28,8 @@ pub struct Progress {
     pub last_tried: Option<String>,
     /// The commit that the failing deliverer applied before that, if it reads Git and says so.
     pub last_good: Option<String>,
+    /// A Helm upgrade is under way, so what is live may yet be rolled back.
+    pub is_upgrading: bool,
     pub suspended: bool,
     /// Argo CD applies nothing until a person syncs.
     pub manual_sync: bool,
@@ -68,6 +70,7 @@ pub async fn progress(objects: &dyn Objects, live_object: &Value) -> Result<Prog
         failure,
         last_tried,
         last_good,
+        is_upgrading: links.iter().any(is_upgrading),
         suspended: involved().any(|object| object.body.is_true("/spec/suspend")),
         manual_sync: links.iter().any(needs_manual_sync),
         interval: involved().map(interval).max().unwrap_or_default(),
@@ -162,6 +165,14 @@ fn has_caught_up(link: &Object) -> bool {
         Some(Deliverer::Application) => status.text("/sync/status") == "Synced",
         _ => true,
     }
+}
+
+fn is_upgrading(link: &Object) -> bool {
+    let is_unread =
+        link.body["status"]["observedGeneration"] != link.body["metadata"]["generation"];
+    link.deliverer() == Some(Deliverer::HelmRelease)
+        && !link.body.is_true("/spec/suspend")
+        && (is_unread || failure::condition(link, "Reconciling", "True").is_some())
 }
 
 fn needs_manual_sync(link: &Object) -> bool {

@@ -137,6 +137,10 @@ impl Subject<'_> {
                 Reason::Overwritten,
                 "The change was delivered, and then something overwrote it.",
             ),
+            (_, _, Some(autoscaler)) if autoscaler.is_paused() => no_evidence(
+                Reason::KedaPaused,
+                "The ScaledObject is paused, so it does not use its new maximum.",
+            ),
             // KEDA scales to zero once the queue has drained, which leaves no pod and no metric.
             (Check::WorkloadHealthy | Check::QueueBacklogDecreasing, Some(workload), Some(hpa))
                 if hpa.is_keda() && workload.replicas.desired == 0 =>
@@ -308,25 +312,27 @@ impl Subject<'_> {
     fn has_no_new_kills(&self, workload: &Workload) -> Outcome {
         // Only a new limit makes new pods for certain; otherwise a kill is new by its time.
         let raised = matches!(self.action, Action::SetContainerMemoryLimit(_));
-        for pod in changed_pods(self.action, workload) {
-            for status in workload::container_statuses(pod) {
-                if !self.neighbours.contains(&status.name)
-                    && workload::oom_kills(status).any(|(_, at)| raised || at >= self.delivered_at)
-                {
-                    let reason = match self.action {
-                        Action::SetContainerMemoryLimit(memory) => kill_after(memory, &status.name),
-                        _ => Reason::OOMKilled,
-                    };
-                    let message = format!(
-                        "The container {} of {} was OOM-killed after the change.",
-                        status.name,
-                        pod.name_any()
-                    );
-                    return Err((Shortfall::Broken, Why::new(reason, message)));
-                }
-            }
-        }
-        Ok(())
+        let containers = changed_pods(self.action, workload)
+            .flat_map(|pod| workload::container_statuses(pod).map(move |status| (pod, status)));
+        let killed = containers.filter(|(_, status)| {
+            !self.neighbours.contains(&status.name)
+                && workload::oom_kills(status).any(|(_, at)| raised || at >= self.delivered_at)
+        });
+        // A kill of the changed container says the most about the change.
+        let is_other = |name: &str| Some(name) != self.action.container();
+        let Some((pod, status)) = killed.min_by_key(|(_, status)| is_other(&status.name)) else {
+            return Ok(());
+        };
+        let reason = match self.action {
+            Action::SetContainerMemoryLimit(memory) => kill_after(memory, &status.name),
+            _ => Reason::OOMKilled,
+        };
+        let message = format!(
+            "The container {} of {} was OOM-killed after the change.",
+            status.name,
+            pod.name_any()
+        );
+        Err((Shortfall::Broken, Why::new(reason, message)))
     }
 
     fn backlog_falls(&self, autoscaler: &Autoscaler) -> Outcome {

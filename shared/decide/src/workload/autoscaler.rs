@@ -141,6 +141,13 @@ impl Autoscaler {
         self.is_keda() && !has(metrics, &["resource", "containerResource"])
     }
 
+    /// A paused ScaledObject stays Ready. An older KEDA shows a pause only in the annotation.
+    pub fn is_paused(&self) -> bool {
+        let annotations = &self.object["metadata"]["annotations"];
+        reason(&self.object, "Paused", "True").is_some()
+            || annotations["autoscaling.keda.sh/paused-replicas"].is_string()
+    }
+
     pub fn is_keda_ready(&self) -> bool {
         reason(&self.object, "Ready", "True").is_some()
     }

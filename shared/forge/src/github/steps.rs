@@ -47,13 +47,13 @@ impl Steps for GitHub {
             Access::Issues => drop(self.api.peek("/issues").await?),
         }
         let suffices = |name: &str| name == "repo" || name == "public_repo" && !repository.private;
-        match reply.header("x-oauth-scopes").unwrap_or_default().trim() {
+        match reply.header("x-oauth-scopes") {
             // An App that lacked a permission would have got no token.
             _ if self.is_app => Ok(Checked::Fully),
             // Only a classic token has scopes. Nothing shows what a fine-grained one may do.
-            "" => Ok(Checked::ExceptWriting),
-            scopes if scopes.split(',').map(str::trim).any(suffices) => Ok(Checked::Fully),
-            _ => Err(scope.read_only("give it the repo scope")),
+            None => Ok(Checked::ExceptWriting),
+            Some(scopes) if scopes.split(',').map(str::trim).any(suffices) => Ok(Checked::Fully),
+            Some(_) => Err(scope.read_only("give it the repo scope")),
         }
     }
 

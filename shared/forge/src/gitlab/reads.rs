@@ -1,5 +1,7 @@
 //! What Stanch reads from GitLab.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use jiff::SignedDuration;
 use reqwest::StatusCode;
@@ -183,21 +185,19 @@ impl Forge for GitLab {
             .get(&format!("{path}/reviewers?per_page=100"))
             .json()
             .await?;
-        let mut objectors: Vec<String> = reviewers
+        let oldest_first = format!("{path}/notes?order_by=created_at&sort=asc");
+        let notes: Vec<wire::Note> = self.api.list(&oldest_first).await?;
+        // One who is not listed as a reviewer can object too, and a later comment resets the state
+        // of one who is. Only the notes show either.
+        let objectors: BTreeSet<String> = reviewers
             .into_iter()
             .filter(|reviewer| reviewer.state == "requested_changes")
             .map(|reviewer| name_of(reviewer.user))
+            .chain(wire::objectors(&notes))
             .filter(|name| *name != pull.author)
             .collect();
         approved_by.retain(|name| *name != pull.author && !objectors.contains(name));
         approved_by.sort();
-        objectors.sort();
-        let notes: Vec<wire::Note> = if objectors.is_empty() {
-            Vec::new()
-        } else {
-            let oldest_first = format!("{path}/notes?order_by=created_at&sort=asc");
-            self.api.list(&oldest_first).await?
-        };
         let quote = |name: String| {
             let words = wire::words_of_review(&notes, &name);
             change_request(name, words)

@@ -265,6 +265,24 @@ pub struct Note {
     internal: bool,
 }
 
+impl Note {
+    /// Whether it asks for changes, if it is GitLab's own record of a verdict.
+    fn objects(&self) -> Option<bool> {
+        let objects = self.body.starts_with("requested changes");
+        (self.system && (objects || self.body.starts_with("approved this"))).then_some(objects)
+    }
+}
+
+/// Whose last verdict asks for changes, from notes that are oldest first.
+pub fn objectors(notes: &[Note]) -> impl Iterator<Item = String> {
+    let verdicts = notes
+        .iter()
+        .filter_map(|note| Some((&note.author.as_ref()?.username, note.objects()?)));
+    let last: std::collections::BTreeMap<_, _> = verdicts.collect();
+    last.into_iter()
+        .filter_map(|(name, objects)| objects.then(|| name.clone()))
+}
+
 /// What a reviewer wrote in asking for changes, from notes that are oldest first. A review is no
 /// object here: it is the notes around the one in which GitLab records the verdict.
 pub fn words_of_review<'a>(notes: &'a [Note], reviewer: &str) -> &'a str {
@@ -273,12 +291,7 @@ pub fn words_of_review<'a>(notes: &'a [Note], reviewer: &str) -> &'a str {
             .as_ref()
             .is_some_and(|author| author.username == reviewer)
     };
-    let is_verdict = |note: &&Note| {
-        note.system
-            && ["requested changes", "approved this"]
-                .iter()
-                .any(|start| note.body.starts_with(start))
-    };
+    let is_verdict = |note: &&Note| note.objects().is_some();
     let theirs: Vec<&Note> = notes.iter().filter(is_theirs).collect();
     let mut rounds = theirs.rsplit(is_verdict).map(|round| {
         round

@@ -10,6 +10,25 @@ use crate::{
 const HEADER_LINES: usize = 30;
 
 impl Planner<'_, '_> {
+    /// Flux skips an object by the marks that it has in Git, which then never reach the cluster.
+    pub fn require_updates(&self) -> Result<(), Error> {
+        let further_in = self
+            .stages
+            .iter()
+            .skip(1)
+            .map(|stage| stage.deliverer.as_ref());
+        for (stage, object) in self
+            .stages
+            .iter()
+            .zip(further_in.chain([Some(self.target)]))
+        {
+            if let Some((owner, object)) = stage.deliverer.as_ref().zip(object) {
+                stanch_delivery::require_updates(owner, object)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Why no edit may touch a file.
     pub fn closed(&self, file: &str) -> Option<Error> {
         let refuse = |reason: Reason, why: String| {

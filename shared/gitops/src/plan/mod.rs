@@ -122,6 +122,7 @@ pub(crate) fn plan_with(
     }
     let stages = session.render(recipe, &Overlay::new(), Purpose::Faithful)?;
     let mut planner = Planner::new(session, recipe, &stages, target)?;
+    planner.require_updates()?;
     let goals = Goal::all(
         wishes,
         planner.target,

@@ -234,17 +234,6 @@ async fn a_workload_that_flux_is_told_to_skip_gets_no_pull_request() -> Result<(
             .repo()
             .commit("main", "Mark it", &[(&path_of(name), &marked)])
             .await?;
-        let live = world
-            .cluster
-            .get("apps/v1", "Deployment", SHOP, name)
-            .await?;
-        world
-            .cluster
-            .patch(
-                &live,
-                &json!({ "metadata": { "annotations": { key: value } } }),
-            )
-            .await?;
     }
     world.delivered().await?;
     for (name, mark) in marks {

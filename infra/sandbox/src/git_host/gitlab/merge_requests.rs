@@ -104,7 +104,12 @@ pub fn answer(state: &mut State, call: &Call, path: &[&str]) -> Result<Response>
             Json(json!({"approved_by": approvals.collect::<Value>()})).into_response()
         }
         ("GET", Some(number), [_, "reviewers"]) => {
-            let reviewers = state.pull(number)?.standing().map(|verdict| {
+            // Anyone may give a verdict, but only those who were asked are listed here.
+            let pull = state.pull(number)?;
+            let asked = pull
+                .standing()
+                .filter(|it| pull.reviewers.contains(&it.reviewer));
+            let reviewers = asked.map(|verdict| {
                 let word = if matches!(verdict.review, Review::Approve) {
                     "approved"
                 } else {

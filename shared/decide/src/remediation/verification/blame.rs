@@ -28,7 +28,7 @@ pub struct FailedDelivery {
 /// Why the merge is not held responsible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Doubt {
-    #[error("it was failing before the merge")]
+    #[error("it may have been failing before the merge")]
     Predates,
     #[error("nothing ties the failure to the changed value")]
     Unrelated,
@@ -110,13 +110,22 @@ impl FailedDelivery {
 
 /// A policy that wants a label, or a freeze, would refuse the revert too.
 fn is_about(spec: &RemediationRequestSpec, refusal: &str) -> bool {
-    let refusal = refusal.replace(&format!("{:?}", spec.target_ref.name), "");
-    let refusal = refusal.to_lowercase();
-    let desired = spec.action.values().1.to_lowercase();
+    // A workload that is called ratelimit is named in every refusal of it.
+    let target = &spec.target_ref;
+    let names = [
+        Some(&*target.name),
+        target.namespace.as_deref(),
+        spec.action.container(),
+    ];
+    let words = refusal.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '.');
+    let words = words.filter(|word| !names.contains(&Some(word.trim_end_matches('.'))));
+    let rest = words.map(str::to_lowercase).collect::<Vec<_>>().join(" ");
     let signs: &[&str] = match spec.action {
-        Action::SetContainerMemoryLimit(_) => &["memory", "limit", &desired],
-        Action::RollbackImage(_) => &["image", &desired],
+        Action::SetContainerMemoryLimit(_) => &["memory", "limit"],
+        Action::RollbackImage(_) => &["image"],
         Action::AdjustKedaMaxReplicas(_) | Action::AdjustHpaMaxReplicas(_) => &["replica"],
     };
-    signs.iter().any(|sign| refusal.contains(sign))
+    let value = spec.action.container().map(|_| spec.action.values().1);
+    signs.iter().any(|sign| rest.contains(sign))
+        || value.is_some_and(|value| refusal.contains(&value))
 }

@@ -41,6 +41,8 @@ pub struct Delivery {
     pub revision: Option<String>,
     /// It calls that commit applied, rather than only attempted.
     pub is_confirmed: bool,
+    /// A Helm upgrade is under way, so what is live may yet be rolled back.
+    pub is_upgrading: bool,
     pub suspended: bool,
     pub manual_sync: bool,
     /// The change that Git shows at the merge, where [`needs_merged_value`].
@@ -70,11 +72,13 @@ pub fn needs_merged_value(request: &RemediationRequest) -> bool {
         && (status.verification.as_ref()).is_none_or(|seen| seen.merged.is_none())
 }
 
-/// Whether the next look needs the deliverer's report. A change that is live speaks for itself,
-/// except a revert, whose value may never have left the cluster.
+/// Whether the next look needs the deliverer's report. A change that is live speaks for itself
+/// until its verdict is due, except a revert, whose value may never have left the cluster.
 pub fn needs_delivery(request: &RemediationRequest, target: &Target, now: Timestamp) -> bool {
     let status = request.state();
+    let stable_since = (status.verification.as_ref()).and_then(|seen| seen.stable_since.as_ref());
     !status.conditions.is_true(DELIVERED)
+        || stable_since.is_some_and(|since| since.0 + request.spec.verification.stable_for.0 <= now)
         || !checks::is_live(request.merged_action(), target)
         || request.spec.revert_of.is_some()
         || is_overdue(status, now)
@@ -90,6 +94,7 @@ struct Look<'a> {
     can_be_undone: bool,
     /// A failure of the deliverer that keeps the change from the cluster.
     obstacle: Option<Why>,
+    is_upgrading: bool,
 }
 
 /// Takes one look. `delivery` matters only where [`needs_delivery`].
@@ -121,6 +126,7 @@ pub fn advance(
         spec,
         target,
         obstacle: None,
+        is_upgrading: delivery.is_upgrading,
     };
     let is_live = checks::is_live(&look.spec.action, target);
     if let Some(failed) = &delivery.failed {
@@ -318,6 +324,18 @@ impl Look<'_> {
         let required = checks::required(&self.spec);
         let names: Vec<_> = required.iter().map(ToString::to_string).collect();
         let names = names.join(", ");
+        let pause = (stable_for.0 / LOOKS_PER_WINDOW).min(SignedDuration::from_mins(5));
+        // An upgrade cannot end while a neighbour is down, and that one's fix waits for this verdict.
+        if stable_at <= now && self.is_upgrading && subject.killed_neighbour().is_none() {
+            let message =
+                "The checks hold, but Helm has not finished its upgrade, and may yet roll it back.";
+            let why = Why::new(Reason::UpgradeUnfinished, message);
+            if is_overdue(step.status, now) {
+                return finish(step, Phase::Expired, &why);
+            }
+            step.explain(&why).look_again_in(pause);
+            return;
+        }
         if stable_at <= now {
             let aside = subject.killed_neighbour().map(|name| {
                 format!(" The container {name} is still being OOM-killed, as it was before the change, and needs a fix of its own.")
@@ -339,7 +357,6 @@ impl Look<'_> {
             Reason::Holding,
             format!("{names} hold, and must for {stable_for}."),
         );
-        let pause = (stable_for.0 / LOOKS_PER_WINDOW).min(SignedDuration::from_mins(5));
         step.enter(Phase::Verifying, &why)
             .condition(VERIFIED, ConditionStatus::Unknown, &why)
             .look_again_at(stable_at.min(now + pause));

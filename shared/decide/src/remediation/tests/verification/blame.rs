@@ -225,3 +225,50 @@ fn a_controllers_words_stay_text_in_the_comment() {
         );
     }
 }
+
+#[test]
+fn a_refusal_is_not_about_the_change_merely_by_the_workloads_name() {
+    for (rule, expected) in [
+        ("wants an owner label", IN_DOUBT),
+        ("caps resources.limits.memory", REFUSED),
+    ] {
+        let failure = refused(&format!(
+            "resource Deployment/shop/ratelimit was blocked: a policy {rule}"
+        ));
+        let mut request = just_merged(limit("384Mi"));
+        request.spec.target_ref.name = "ratelimit".into();
+        assert_eq!(
+            run(&mut request, |_| (
+                healthy("256Mi"),
+                failing(&failure, OnlyTheEdit)
+            )),
+            expected
+        );
+    }
+}
+
+#[test]
+fn healthy_pods_are_no_success_while_helm_may_still_roll_back() {
+    let upgrading = Delivery {
+        is_upgrading: true,
+        ..applied()
+    };
+    let by_another = failing(&rolled_back(Cause::Other), OnlyTheEdit);
+    for (then, expected) in [
+        (
+            (healthy("384Mi"), applied()),
+            (Succeeded, Reason::Stable, false),
+        ),
+        ((healthy("256Mi"), by_another), IN_DOUBT),
+        (
+            (healthy("384Mi"), upgrading.clone()),
+            (Expired, Reason::UpgradeUnfinished, false),
+        ),
+    ] {
+        let show = |minute| match minute {
+            ..5 => (healthy("384Mi"), upgrading.clone()),
+            _ => then.clone(),
+        };
+        assert_eq!(run(&mut just_merged(limit("384Mi")), show), expected);
+    }
+}

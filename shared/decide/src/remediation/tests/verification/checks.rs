@@ -202,3 +202,27 @@ fn each_action_brings_its_own_checks_and_a_revert_only_delivery() {
         assert_eq!(required(&spec), expected.collect());
     }
 }
+
+#[test]
+fn a_scaled_object_that_is_paused_at_zero_shows_no_drained_queue() {
+    let paused = json!({ "type": "Paused", "status": "True" });
+    let annotations = json!({ "autoscaling.keda.sh/paused-replicas": "0" });
+    for object in [
+        json!({ "kind": "ScaledObject", "status": { "conditions": [paused] } }),
+        json!({ "kind": "ScaledObject", "metadata": { "annotations": annotations } }),
+    ] {
+        let target = Target {
+            autoscaler: Some(Autoscaler::keda(object, None)),
+            ..deployment("256Mi", 0, 0, &fine("app"))
+        };
+        let found = check(QueueBacklogDecreasing, &replicas("Keda", 6), &target);
+        assert_eq!(found, Some((NoEvidence, Reason::KedaPaused)));
+    }
+}
+
+#[test]
+fn a_kill_at_a_lowered_limit_counts_whichever_container_is_listed_first() {
+    let target = pair("192Mi", Some("64Mi"), &killed("proxy"), &killed("app"));
+    let found = check(NoNewOOMKills, &limit("192Mi"), &target);
+    assert_eq!(found, Some((Broken, Reason::KilledAfterDecrease)));
+}

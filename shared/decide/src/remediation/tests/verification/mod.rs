@@ -12,7 +12,7 @@ use super::{deployment, request};
 use crate::{
     remediation::{
         Target,
-        verification::{Delivery, advance, revert_for},
+        verification::{Delivery, advance, needs_delivery, revert_for},
     },
     triage::tests::at,
     workload::Autoscaler,
@@ -151,6 +151,12 @@ fn run(request: &mut RemediationRequest, show: impl Fn(i64) -> (Target, Delivery
     for minute in 0..=DEADLINE {
         if !request.state().phase.is_terminal() {
             let (target, delivery) = show(minute);
+            let is_read = needs_delivery(request, &target, at(minute));
+            let delivery = if is_read {
+                delivery
+            } else {
+                Delivery::default()
+            };
             advance(request, Some(&target), &delivery, at(minute));
         }
     }
