@@ -65,15 +65,23 @@ pub async fn check_settings(context: &Context) -> anyhow::Result<()> {
     let now = context.now();
     let (has_renderers, reason, message) =
         match stanch_gitops::find_renderers(&stanch_gitops::Options::default()) {
-            Ok(()) => (true, "Found", "kustomize and helm are on PATH.".to_owned()),
-            Err(error) => (false, "NotOnPath", error.to_string()),
+            Ok(()) => (
+                true,
+                Reason::Found,
+                "kustomize and helm are on PATH.".to_owned(),
+            ),
+            Err(error) => (false, Reason::NotOnPath, error.to_string()),
         };
     let record = |settings: &mut RemediationSettings| {
         settings.mark_observed();
         let status = settings.state_mut();
-        status
-            .conditions
-            .set(RENDERERS_FOUND, has_renderers, reason, &message, now);
+        status.conditions.set(
+            RENDERERS_FOUND,
+            has_renderers,
+            reason.as_str(),
+            &message,
+            now,
+        );
         status
             .conditions
             .set(READY, is_ready, why.reason.as_str(), &why.message, now);

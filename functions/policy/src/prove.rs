@@ -156,31 +156,19 @@ impl Head {
             .map_err(delayed)
     }
 
-    /// Whether edits proven here are those recorded at `base`: the same text, at the places that
-    /// those lines have since moved to. The same text elsewhere in the file is another edit.
-    pub async fn has_same_edits(
+    /// Where an edit that was made at `base` starts here, if its line is unchanged.
+    pub async fn place_of(
         &self,
-        proven: &[stanch_api::Edit],
+        edit: &stanch_api::Edit,
         base: &str,
-        recorded: &[stanch_api::Edit],
-    ) -> Result<bool, Unproven> {
-        for (new, old) in proven.iter().zip(recorded) {
-            if (&new.path, &new.replacement) != (&old.path, &old.replacement) {
-                return Ok(false);
-            }
-            if new != old {
-                let (then, now) = tokio::try_join!(
-                    self.forge.read_file(base, &old.path),
-                    self.forge.read_file(&self.commit, &old.path)
-                )
-                .map_err(delayed)?;
-                let (then, now) = (then.unwrap_or_default(), now.unwrap_or_default());
-                if stanch_gitops::moved_offset(&then, old.start, &now) != Some(new.start) {
-                    return Ok(false);
-                }
-            }
-        }
-        Ok(proven.len() == recorded.len())
+    ) -> Result<Option<usize>, Unproven> {
+        let (then, now) = tokio::try_join!(
+            self.forge.read_file(base, &edit.path),
+            self.forge.read_file(&self.commit, &edit.path)
+        )
+        .map_err(delayed)?;
+        let (then, now) = (then.unwrap_or_default(), now.unwrap_or_default());
+        Ok(stanch_gitops::moved_offset(&then, edit.start, &now))
     }
 }
 

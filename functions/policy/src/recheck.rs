@@ -1,14 +1,10 @@
-//! Proving a fixed plan again after the target branch has moved.
-//!
-//! Comparing files is not enough: a commit can override the edited line, or start to share it,
-//! from a file that the plan never touches.
+//! Doing the reads that [`recheck`] asks for, when `pull-request` wants a proof renewed.
 
-use stanch_api::{Managed, Reason, RemediationRequest};
+use stanch_api::{Managed, RemediationRequest};
 use stanch_decide::remediation::{
-    Why,
     phases::Step,
-    plan,
     proof::{self, Basis, ProvenEdit, Unproven},
+    recheck::{self, Facts, Read},
 };
 use stanch_requests::{advance, read_settings, stand_down};
 use stanch_runtime::{ClusterError, Context};
@@ -48,16 +44,16 @@ async fn reprove(
     let source = Source::find(cluster, &settings, &object).await?;
     let head = source.head(cluster).await?;
     *tried = Some(source.basis(&head));
-    if !head.descends_from(&planned.base_commit).await? {
-        return Err(Unproven::Stale(plan::base_dropped(planned)));
+    let (mut facts, base) = (Facts::default(), &planned.base_commit);
+    loop {
+        match recheck::outcome(planned, &status.edits, &facts) {
+            Ok(outcome) => return outcome.map(Some),
+            Err(Read::IsBaseKept) => facts.is_base_kept = Some(head.descends_from(base).await?),
+            Err(Read::Proof) => facts.proof = Some(source.prove(&head, request).await),
+            Err(Read::Place(edit)) => {
+                let place = head.place_of(&edit, base).await?;
+                facts.places.push((edit, place));
+            }
+        }
     }
-    let proven = source.prove(&head, request).await?;
-    if head
-        .has_same_edits(&proven.edits, &planned.base_commit, &status.edits)
-        .await?
-    {
-        return Ok(Some(proven));
-    }
-    let message = format!("At {} the change needs a different edit.", head.commit);
-    Err(Unproven::Stale(Why::new(Reason::SourceChanged, message)))
 }

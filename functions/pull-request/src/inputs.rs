@@ -27,17 +27,22 @@ pub async fn read(
         Some(object) => {
             let (origin, scaled) =
                 tokio::join!(origin(cluster, request, &object), scaled(cluster, &object));
-            (Some((Target::bare(object), origin)), scaled?)
+            (Some((Target::bare(object), origin)), scaled)
         }
-        None => (None, None),
+        None => (None, Ok(None)),
     };
     let mut inputs = Inputs::of(
         request,
         policy.as_ref(),
         settings.as_ref(),
         target.as_ref().map(|(target, origin)| (target, origin)),
-        scaled.as_ref(),
+        scaled.as_ref().ok().and_then(Option::as_ref),
     );
+    // Only its reviewers are wanted of it, which must not hold up a cancellation.
+    let unread = scaled
+        .err()
+        .map(|error| format!("the scaled workload's reviewers cannot be read ({error})"));
+    inputs.routing_problems.extend(unread);
     if request.is_withdrawn() {
         inputs.incident = incident(cluster, request).await?;
     }

@@ -29,6 +29,10 @@ pub enum Reason {
     WaitingForSlot,
     TargetLocked,
     NoSettings,
+
+    // The settings and the policies themselves.
+    Found,
+    NotOnPath,
     NoRepositories,
     Reachable,
     Valid,

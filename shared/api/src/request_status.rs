@@ -196,7 +196,7 @@ pub struct ResolvedSource {
     /// The Flux or Argo CD object that delivers the target.
     pub delivered_by: Option<String>,
     /// What the name of the request's branch starts with, if not `stanch/`.
-    #[schemars(length(max = 100))]
+    #[schemars(length(max = 37))]
     pub branch_prefix: Option<String>,
 }
 

@@ -53,7 +53,8 @@ formats! {
         }]
     }
     BranchPrefix {
-        "type": "string", "maxLength": 100,
+        // Gitea takes a name of 100 characters, of which a request's own part may use 63.
+        "type": "string", "maxLength": 37,
         "x-kubernetes-validations": [{
             "rule": "self.matches('^[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*[/_-]$') \
                 && !self.contains('..') && !self.contains('.lock/') && !self.startsWith('refs/')",

@@ -128,7 +128,7 @@ fn earlier_changes(request: &RemediationRequest, history: &[RemediationRequest])
         let status = earlier.state();
         Some(format!(
             "\n- {} in <{}>. {}: {}",
-            code(&earlier.spec.action.to_string()),
+            code(&earlier.merged_action().to_string()),
             status.pull_request.as_ref()?.url,
             status.phase,
             text(status.message.as_deref().unwrap_or_default())

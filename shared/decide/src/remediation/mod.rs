@@ -14,6 +14,7 @@ pub mod phases;
 pub mod plan;
 pub mod proof;
 pub mod pull;
+pub mod recheck;
 pub mod result;
 pub mod review;
 pub mod source;

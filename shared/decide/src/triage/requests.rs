@@ -4,11 +4,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use stanch_api::{
     Decision, Incident, IncidentPhase, MAX_INCIDENT_REFERENCES, Managed, Outcome, Reason,
-    RemediationPhase as Phase, RemediationRequest, RemediationSummary, Verdict,
+    RemediationPhase as Phase, RemediationRequest, RemediationSummary, Verdict, request_condition,
 };
 use stanch_redact::Redacted;
 
 use super::{MAX_ENTRY_BYTES, Step, own_verdict};
+use crate::remediation::Why;
 
 /// A plan that keeps going out of date is being fought over, which a person has to settle.
 const MAX_SUPERSEDED: usize = 3;
@@ -54,14 +55,22 @@ fn summarise(request: &RemediationRequest) -> RemediationSummary {
     let status = request.state();
     let pull = status.pull_request.as_ref();
     let since = status.phase_since.clone().or(request.creation_timestamp());
+    // A Git host that is briefly down must not hide what the pull request waits for.
+    let awaited = Why::of_condition(status, request_condition::APPROVED)
+        .filter(|(_, why)| {
+            status.phase == Phase::AwaitingApproval && status.reason != Some(why.reason)
+        })
+        .map(|(_, why)| why)
+        .filter(|why| why.reason != Reason::AwaitingReview);
+    let message = awaited.as_ref().map(|why| why.message.as_str());
     RemediationSummary {
         name: request.name_any(),
         change: request.merged_action().to_string().into(),
         is_revert: request.spec.revert_of.is_some(),
         phase: status.phase,
         since: since.unwrap_or(Time(jiff::Timestamp::UNIX_EPOCH)),
-        reason: status.reason,
-        message: status.message.as_deref().map(one_line),
+        reason: awaited.as_ref().map(|why| why.reason).or(status.reason),
+        message: message.or(status.message.as_deref()).map(one_line),
         pull_request_url: pull.map(|pull| pull.url.clone()),
         reminded: pull.is_some_and(|pull| pull.reminded_at.is_some()),
     }

@@ -5,15 +5,14 @@ use stanch_api::{
     Reason, RemediationPhase as Phase,
     request_condition::{APPROVED, CONVENTIONS_FOLLOWED, PLAN_FRESH, PULL_REQUEST_OPENED},
 };
-use stanch_pulls::{MergeOutcome, Mergeable, PullRequest, Review};
+use stanch_pulls::{Mergeable, PullRequest, Review};
 
-use super::{Look, Next, Read, Ready, Update, Wait, Write, is_ours, merge::waiver};
+use super::{Look, Next, Read, Ready, Update, Wait, Write, is_ours};
 use crate::remediation::{
     Delay, Why, description,
     ending::Ending,
     phases::{REMIND_AFTER, time_in_phase},
     plan,
-    proof::ProofState,
 };
 
 /// With a webhook, polling only covers a call that was lost.
@@ -75,15 +74,19 @@ impl Look<'_> {
             let why = Why::new(Reason::MergeConflict, message);
             return self.close(pull, Ending::superseded(why));
         }
+        let base_dropped = || Ending::superseded(plan::base_dropped(self.source));
+        // A merge that the host holds must be stopped even if the reviews cannot be read.
+        if self.is_in(Phase::AutoMergeQueued) && self.is_base_dropped()? {
+            return self.close(pull, base_dropped());
+        }
         self.route(pull)?;
         let review = self.facts.review.as_ref().ok_or(Read::Review)?;
         let is_auto_merge_on = self.may_auto_merge() && self.is_auto_merge_on(pull)?;
         // No host can be told which base to merge onto, so the head is the last thing to be read.
-        let head = self.facts.target_head.as_ref().ok_or(Read::TargetHead)?;
-        if self.is_base_dropped(head.as_deref())? {
-            return self.close(pull, Ending::superseded(plan::base_dropped(self.source)));
+        if self.is_base_dropped()? {
+            return self.close(pull, base_dropped());
         }
-        let proof = self.proof_at(head.as_deref())?;
+        let proof = self.proof()?;
         let update = if !review.changes_requested.is_empty() {
             self.answer_objection(is_auto_merge_on)?;
             self.await_review(review)
@@ -95,18 +98,13 @@ impl Look<'_> {
         self.remind_after(update)
     }
 
-    /// `policy` checks this too, but a merge that needs no person must not wait for it or rest on it.
-    fn is_base_dropped(&self, head: Option<&str>) -> Ready<bool> {
-        let Some(head) = head.filter(|&head| head != self.source.base_commit) else {
-            return Ok(false);
-        };
-        let delivery_id = self.facts.inputs.delivery_id.as_deref();
-        let is_proven = ProofState::of(self.status, Some(head), delivery_id) == ProofState::Current;
-        if is_proven && !self.may_auto_merge() {
-            return Ok(false);
+    /// `policy` checks this too, but nothing here waits for it or rests on it.
+    pub(super) fn is_base_dropped(&self) -> Ready<bool> {
+        let head = self.facts.target_head.clone().ok_or(Read::TargetHead)?;
+        match head.filter(|head| *head != self.source.base_commit) {
+            Some(head) => Ok(!self.facts.is_base_kept.ok_or(Read::IsBaseKept { head })?),
+            None => Ok(false),
         }
-        let head = head.to_owned();
-        Ok(!self.facts.is_base_kept.ok_or(Read::IsBaseKept { head })?)
     }
 
     /// Gitea reports a conflict while it is still checking, so one report is not enough.
@@ -127,13 +125,11 @@ impl Look<'_> {
         if is_auto_merge_on {
             self.write(Write::StopAutoMerge)?;
         }
-        if self.status.reason_of(APPROVED) != Some(Reason::ChangesRequested) {
-            let message = "Stanch does not revise a pull request, and will not merge this one. Push your change to \
-                this branch and merge it, and Stanch verifies what was merged. Close it to reject the fix.";
-            // The status matters more than the reply, so it does not wait for one.
-            _ = self.attempt(comment("changes", "Changes were requested.", message))?;
-        }
-        Ok(())
+        let message = "Stanch does not revise a pull request, and will not merge this one. Push your change to \
+            this branch and merge it, and Stanch verifies what was merged. Close it to reject the fix.";
+        // The status matters more than the reply, which the next look tries again.
+        self.attempt_aside(comment("changes", "Changes were requested.", message))
+            .map(drop)
     }
 
     fn await_review(&self, review: &Review) -> Update {
@@ -186,7 +182,7 @@ impl Look<'_> {
         let ours = self.status.pull_request.as_ref();
         let is_due = ours.is_some_and(|ours| ours.reminded_at.is_none())
             && time_in_phase(self.status, self.now) >= REMIND_AFTER
-            && matches!(&update, Update::Wait(wait) if self.is_in(wait.phase));
+            && matches!(&update, Update::Wait(wait) if self.is_in(wait.phase) && wait.why.reason != Reason::OutsideMergeWindow);
         let Some(deadline) = self.status.deadline.as_ref().filter(|_| is_due) else {
             return Ok(Next::Finish(update));
         };
@@ -231,10 +227,6 @@ impl Look<'_> {
         let why = Why::new(Reason::Merged, message);
         Ok(Next::Update(Update::Merged {
             commit,
-            approval: match self.facts.merge {
-                Some(MergeOutcome::Merged) => waiver(),
-                _ => why.clone(),
-            },
             why,
             foreign: self.is_foreign(pull).then(foreign_commits),
         }))

@@ -20,9 +20,9 @@ pub use facts::{Background, Facts, Inputs, Origin, OwnBranch, Read, Write};
 use jiff::Timestamp;
 use stanch_api::{
     Function, Managed, Reason, RemediationPhase as Phase, RemediationRequest,
-    RemediationRequestStatus, ResolvedSource,
+    RemediationRequestStatus, ResolvedSource, request_condition::APPROVED,
 };
-use stanch_pulls::{PullRequest, PullRequestState};
+use stanch_pulls::{MergeOutcome, PullRequest, PullRequestState};
 pub use update::{Update, Wait};
 
 use super::{
@@ -107,6 +107,9 @@ struct Look<'a> {
 
 impl Look<'_> {
     fn decide(&self, ending: Option<Ending>) -> Ready<Next> {
+        if self.facts.merge == Some(MergeOutcome::Merged) {
+            self.update(Update::Condition(APPROVED, true.into(), merge::waiver()))?;
+        }
         let Some(pull) = self.pull()? else {
             return match ending {
                 Some(ending) => self.end_unopened(ending),
@@ -144,6 +147,14 @@ impl Look<'_> {
             Some(outcome) => Ok(outcome.clone()),
             None if self.facts.inputs.paused => Ok(Err(Delay::paused())),
             None => Err(Next::Write(write)),
+        }
+    }
+
+    /// A write that the look goes on without, unless the host has asked for a wait.
+    fn attempt_aside(&self, write: Write) -> Ready<Result<(), Delay>> {
+        match self.attempt(write)? {
+            Err(delay) if delay.why.reason == Reason::RateLimited => Err(self.delayed(delay)),
+            outcome => Ok(outcome),
         }
     }
 

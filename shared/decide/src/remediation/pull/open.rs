@@ -7,14 +7,19 @@ use stanch_api::{
 use stanch_pulls::PullRequest;
 
 use super::{Look, Next, Read, Ready, Update, Write};
-use crate::remediation::{Delay, Why, conventions, description, ending::Ending, proof::ProofState};
+use crate::remediation::{
+    Delay, Why, conventions, description, ending::Ending, plan, proof::ProofState,
+};
 
 impl Look<'_> {
     pub(super) fn open(&self) -> Ready<Next> {
         self.require_unpaused()?;
         let (facts, conventions) = (self.facts, &self.facts.inputs.conventions);
         let head = facts.target_head.as_ref().ok_or(Read::AllForOpening)?;
-        let proof = self.proof_at(head.as_deref())?;
+        if self.is_base_dropped()? {
+            return self.end_unopened(Ending::superseded(plan::base_dropped(self.source)));
+        }
+        let proof = self.proof()?;
         if proof != ProofState::Current {
             let mut message =
                 "The target branch has moved, so the edit is being proven again.".to_owned();
@@ -46,8 +51,10 @@ impl Look<'_> {
     }
 
     /// Has `policy` asked for a proof at the target branch's head, where one is due.
-    pub(super) fn proof_at(&self, head: Option<&str>) -> Ready<ProofState> {
-        let state = ProofState::of(self.status, head, self.facts.inputs.delivery_id.as_deref());
+    pub(super) fn proof(&self) -> Ready<ProofState> {
+        let head = self.facts.target_head.as_ref().ok_or(Read::TargetHead)?;
+        let delivery_id = self.facts.inputs.delivery_id.as_deref();
+        let state = ProofState::of(self.status, head.as_deref(), delivery_id);
         if state == ProofState::Due {
             self.update(Update::AskForProof)?;
         }
@@ -109,7 +116,7 @@ impl Look<'_> {
         let routed = if inputs.routing.is_empty() {
             Ok(())
         } else {
-            self.attempt(Write::Route(inputs.routing.clone()))?
+            self.attempt_aside(Write::Route(inputs.routing.clone()))?
         };
         unmet.extend_from_slice(&self.facts.unrouted);
         let (status, why) = match routed {

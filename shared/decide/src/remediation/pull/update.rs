@@ -11,12 +11,14 @@ use stanch_api::{
 use crate::remediation::{
     Delay, Why,
     ending::Ending,
-    phases::{CARRY_ON, Step, poll_interval},
+    phases::{CARRY_ON, REVIEW_TIME, Step, poll_interval},
     proof,
 };
 
 /// How long past the opening of a merge window a request that waits for it may live.
 const TIME_TO_USE_WINDOW: SignedDuration = SignedDuration::from_hours(1);
+/// A merge that the host holds may have to be taken back, as when a window is about to close.
+const RETRY_WHILE_HELD: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Update {
@@ -32,8 +34,6 @@ pub enum Update {
     Merged {
         commit: String,
         why: Why,
-        /// What stands for the approval if none is recorded.
-        approval: Why,
         /// Why the branch did not hold just the proven edit, if it did not.
         foreign: Option<Why>,
     },
@@ -93,17 +93,20 @@ impl Update {
             Self::Stay(why, time) => _ = step.explain(why).look_again_in(*time),
             Self::Reminded(why) => {
                 change_pull(step, |pull| pull.reminded_at = Some(now));
-                step.explain(why).tell_triage();
+                // Any other reason says more about what the pull request waits for.
+                if step.status.reason == Some(Reason::AwaitingReview) {
+                    step.explain(why);
+                }
+                step.tell_triage();
             }
             Self::Merged {
                 commit,
                 why,
-                approval,
                 foreign,
             } => {
                 change_pull(step, |pull| pull.merge_commit = Some(commit.clone()));
                 if !step.status.conditions.is_true(APPROVED) {
-                    step.condition(APPROVED, true, approval);
+                    step.condition(APPROVED, true, why);
                 }
                 match foreign {
                     Some(foreign) => _ = step.condition(PLAN_FRESH, false, foreign),
@@ -130,7 +133,9 @@ impl Update {
             Self::Delayed(delay, give_up) => {
                 delay.record(step);
                 let planned = step.status.wake_at.get(Function::PullRequest);
-                if let Some(at) = give_up.filter(|&at| Some(at) < planned) {
+                let is_held = step.status.phase == Phase::AutoMergeQueued && delay.wait.is_none();
+                let sooner = give_up.or(is_held.then(|| step.now + RETRY_WHILE_HELD));
+                if let Some(at) = sooner.filter(|&at| Some(at) < planned) {
                     step.look_again_at(at);
                 }
             }
@@ -147,6 +152,13 @@ impl Wait {
         }
         if Why::of_condition(step.status, APPROVED) != approval {
             step.tell_triage();
+        }
+        // A person gets a whole review's time, however long the request had waited for a window.
+        if approval.is_some_and(|(_, why)| why.reason == Reason::OutsideMergeWindow)
+            && self.phase == Phase::AwaitingApproval
+            && self.until.is_none()
+        {
+            step.keep_time(REVIEW_TIME);
         }
         let poll = step.now + poll_interval(step.status, step.now).max(self.shortest_poll);
         if let Some(opens) = self.until.filter(|_| self.phase == Phase::AwaitingApproval) {

@@ -2,7 +2,7 @@
 
 use stanch_api::{
     ApprovalMode, Function,
-    request_condition::{CONVENTIONS_FOLLOWED, PLAN_FRESH},
+    request_condition::{APPROVED, CONVENTIONS_FOLLOWED, PLAN_FRESH},
 };
 use stanch_pulls::{Mergeable, PullRequestState};
 
@@ -51,9 +51,10 @@ fn office_hours(world: &mut World) {
 
 /// Each of these keeps a change from merging unreviewed, and takes it back from a host that holds it.
 #[rustfmt::skip]
-const OBSTACLES: [(Change, Phase, Reason); 11] = [
+const OBSTACLES: [(Change, Phase, Reason); 12] = [
     (World::force_push, Superseded, Reason::BaseDropped),
     (|w| w.commit(Effect::Overrides), Superseded, Reason::GitDiffers),
+    (|w| w.commit(Effect::Moves), Superseded, Reason::SourceChanged),
     (World::edit_policy, Superseded, Reason::PolicyChanged),
     (|w| w.request.state_mut().edits[0].path = "infra/a.yaml".into(), Superseded, Reason::PlanAltered),
     (World::cancel, Cancelled, Reason::Withdrawn),
@@ -86,7 +87,7 @@ fn what_the_host_answers_decides_how_an_unreviewed_change_goes_on() {
     #[rustfmt::skip]
     let cases: [(Change, Phase, Reason); 9] = [
         (|w| checks(w, Mergeable::Ready), Merged, Reason::Merged),
-        (|w| { checks(w, Mergeable::Ready); w.commit(Effect::None) }, Merged, Reason::Merged),
+        (|w| { checks(w, Mergeable::Ready); w.commit(Effect::Shifts) }, Merged, Reason::Merged),
         (|w| { checks(w, Mergeable::Ready); w.commit(Effect::BreaksRender) }, PRCreated, Reason::NotMergeableYet),
         (|w| { checks(w, Mergeable::Ready); w.settings.spec.paused = true }, PRCreated, Reason::Paused),
         (|_| {}, AutoMergeQueued, Reason::AutoMergeEnabled),
@@ -183,6 +184,11 @@ fn a_change_waits_for_the_window_over_a_weekend_and_then_merges() {
     }
     assert_eq!(world.standing(), (Merged, Reason::Merged));
     assert_eq!(world.now.to_string(), "2030-01-07T08:00:30Z");
+    assert_eq!(world.comment("reminder"), None);
+    assert_eq!(
+        world.request.state().reason_of(APPROVED),
+        Some(Reason::NotRequired)
+    );
 }
 
 #[test]
@@ -288,4 +294,65 @@ fn a_draft_is_reviewed_and_a_branch_keeps_the_prefix_that_it_was_planned_with() 
     assert_eq!(world.standing(), (AwaitingApproval, Reason::AwaitingReview));
     assert_eq!(world.request.branch(), "bots/api-fix");
     assert!(world.pull.unwrap().is_draft);
+}
+
+/// The released version proved an edit again without looking at its base.
+#[test]
+fn a_dropped_base_ends_the_request_even_if_its_status_calls_the_edit_proven() {
+    let mut unopened = World::new();
+    unopened.policy_looks(true);
+    for mut world in [unopened, opened(|_| {}), queued(), reviewed()] {
+        world.force_push();
+        world.request.state_mut().checked_commit = Some(world.basis().commit);
+        world.looks();
+        assert_eq!(world.standing(), (Superseded, Reason::BaseDropped));
+    }
+}
+
+#[test]
+fn policy_gives_no_new_proof_on_a_dropped_base() {
+    let mut world = reviewed();
+    world.commit(Effect::None);
+    world.looks();
+    world.main.truncate(1);
+    world.policy_looks(true);
+    assert_eq!(
+        world.request.state().reason_of(PLAN_FRESH),
+        Some(Reason::BaseDropped)
+    );
+}
+
+#[test]
+fn an_objection_outlasts_a_failed_reply_and_the_reminder_and_gets_a_whole_reviews_time() {
+    let mut world = opened(|world| {
+        office_hours(world);
+        world.pass(5 * 60);
+    });
+    world.pass(10 * 60);
+    world.ask_for_changes("No.");
+    world.refuses = |_| Some(Reason::GitHostUnavailable);
+    world.looks();
+    assert_eq!(world.comment("changes"), None);
+    world.refuses = |_| None;
+    world.pass(71 * 60);
+    world.looks();
+    assert!(
+        world
+            .comment("changes")
+            .and(world.comment("reminder"))
+            .is_some()
+    );
+    assert_eq!(
+        world.standing(),
+        (AwaitingApproval, Reason::ChangesRequested)
+    );
+}
+
+#[test]
+fn a_rate_limit_on_setting_labels_is_waited_out() {
+    let mut world = World::new();
+    world.set_conventions(json!({ "labels": ["ops"] }));
+    world.refuses = |write| matches!(write, Write::Route(_)).then_some(Reason::RateLimited);
+    world.settle();
+    assert_eq!(world.standing(), (PRCreated, Reason::RateLimited));
 }

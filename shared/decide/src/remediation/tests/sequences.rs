@@ -66,11 +66,11 @@ fn event() -> impl Strategy<Value = Event> {
         4 => Just(Event::Settle),
         8 => select(vec![1, 1, 1, 1, 1, 1, 40, 290, 1100]).prop_map(Event::Pass),
         4 => select(checks.to_vec()).prop_map(Event::Checks),
-        4 => select(vec![Effect::None, Effect::None, Effect::BreaksRender]).prop_map(Event::Commit),
+        4 => select(vec![Effect::None, Effect::Shifts, Effect::BreaksRender]).prop_map(Event::Commit),
         3 => prop::bool::weighted(0.3).prop_map(Event::Pause),
         1 => Just(Event::EditDelivery),
         3 => select(vec![
-            Event::ForcePush, Event::ForcePush, Event::Commit(Effect::Overrides), Event::Push,
+            Event::ForcePush, Event::ForcePush, Event::Commit(Effect::Overrides), Event::Commit(Effect::Moves), Event::Push,
             Event::Retarget, Event::MakeDraft, Event::AskForChanges, Event::PersonCloses,
             Event::Cancel, Event::EditPolicy, Event::Checks(Mergeable::Behind),
         ]),
@@ -86,6 +86,10 @@ fn assert_may_merge(world: &World) {
     assert!(
         world.proven.contains(&world.basis()),
         "it is not proven here"
+    );
+    assert!(
+        world.since(base).all(|it| it != Effect::Moves),
+        "the edited line no longer sets the value"
     );
     assert!(!world.settings.spec.paused, "Stanch is paused");
     assert_eq!(world.policy.spec.approval, ApprovalMode::Optional);

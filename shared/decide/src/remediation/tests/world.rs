@@ -9,9 +9,9 @@ use crate::remediation::{
     Delay, Why, admission,
     claims::Ledger,
     phases::Step,
-    plan,
     proof::{self, Basis, ProvenEdit, Unproven},
     pull::{self, Background, Facts, Inputs, Next, Origin, OwnBranch, Read, Write},
+    recheck,
 };
 
 /// The commit that Stanch makes.
@@ -22,6 +22,10 @@ const THEIRS: &str = "theirs";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     None,
+    /// Adds lines above it.
+    Shifts,
+    /// Makes another line of the same file the one that sets the value.
+    Moves,
     Overrides,
     BreaksRender,
 }
@@ -160,6 +164,20 @@ impl World {
         }
     }
 
+    fn shift(&self, by: Effect) -> usize {
+        10 * self.main.iter().filter(|(_, effect)| *effect == by).count()
+    }
+
+    /// The commits of the target branch after `base`.
+    pub fn since(&self, base: &str) -> impl Iterator<Item = Effect> {
+        let from_base = self.main.iter().skip_while(move |(id, _)| id != base);
+        from_base.skip(1).map(|(_, effect)| *effect)
+    }
+
+    fn place_of(&self, base: &str, edit: &stanch_api::Edit) -> usize {
+        edit.start + 10 * self.since(base).filter(|it| *it == Effect::Shifts).count()
+    }
+
     fn prove(&mut self) -> Result<ProvenEdit, Unproven> {
         if (self.main.iter()).any(|(_, effect)| *effect == Effect::Overrides) {
             return Err(Unproven::Stale(Why::new(Reason::GitDiffers, "")));
@@ -168,8 +186,8 @@ impl World {
             return Err(Unproven::Unrenderable(Why::new(Reason::RenderFailed, "")));
         }
         self.proven.push(self.basis());
-        let edit =
-            json!({ "path": self.edited_path, "start": 0, "end": 5, "replacement": "384Mi" });
+        let start = self.shift(Effect::Shifts) + self.shift(Effect::Moves);
+        let edit = json!({ "path": self.edited_path, "start": start, "end": start + 5, "replacement": "384Mi" });
         Ok(ProvenEdit {
             basis: self.basis(),
             delivered_by: "Kustomization flux-system/shop".into(),
@@ -187,10 +205,20 @@ impl World {
         let is_ours = pull::is_ours(&self.request) && status.phase != Phase::NeedsIntervention;
         if is_ours && proof::is_asked(status) {
             let source = status.source.clone().unwrap();
-            let outcome = match (is_host_up, self.has_in_history(&source.base_commit)) {
-                (false, _) => Err(Unproven::Delayed(down())),
-                (true, false) => Err(Unproven::Stale(plan::base_dropped(&source))),
-                (true, true) => self.prove(),
+            let recorded = status.edits.clone();
+            let mut facts = recheck::Facts::default();
+            let outcome = loop {
+                match recheck::outcome(&source, &recorded, &facts) {
+                    _ if !is_host_up => break Err(Unproven::Delayed(down())),
+                    Ok(outcome) => break outcome,
+                    Err(recheck::Read::IsBaseKept) => {
+                        facts.is_base_kept = Some(self.has_in_history(&source.base_commit))
+                    }
+                    Err(recheck::Read::Proof) => facts.proof = Some(self.prove()),
+                    Err(recheck::Read::Place(edit)) => facts
+                        .places
+                        .push((edit, Some(self.place_of(&source.base_commit, &recorded[0])))),
+                }
             };
             let tried = self.basis();
             let step = &mut Step::on(&mut self.request, self.now);
