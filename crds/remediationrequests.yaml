@@ -625,7 +625,7 @@ spec:
                     type: string
                   branchPrefix:
                     description: What the name of the request's branch starts with, if not `stanch/`.
-                    maxLength: 100
+                    maxLength: 37
                     type: string
                   deliveredBy:
                     description: The Flux or Argo CD object that delivers the target.

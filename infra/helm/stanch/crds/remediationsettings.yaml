@@ -169,7 +169,7 @@ spec:
                       properties:
                         branchPrefix:
                           description: What the names of Stanch's branches start with. The default is `stanch/`.
-                          maxLength: 100
+                          maxLength: 37
                           type: string
                           x-kubernetes-validations:
                           - message: >-

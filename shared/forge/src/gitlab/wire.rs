@@ -280,7 +280,8 @@ pub fn objectors(notes: &[Note]) -> impl Iterator<Item = String> {
         .filter_map(|note| Some((&note.author.as_ref()?.username, note.objects()?)));
     let last: std::collections::BTreeMap<_, _> = verdicts.collect();
     last.into_iter()
-        .filter_map(|(name, objects)| objects.then(|| name.clone()))
+        .filter(|(_, objects)| *objects)
+        .map(|(name, _)| name.clone())
 }
 
 /// What a reviewer wrote in asking for changes, from notes that are oldest first. A review is no

@@ -299,9 +299,13 @@ fn a_draft_is_reviewed_and_a_branch_keeps_the_prefix_that_it_was_planned_with() 
 /// The released version proved an edit again without looking at its base.
 #[test]
 fn a_dropped_base_ends_the_request_even_if_its_status_calls_the_edit_proven() {
-    let mut unopened = World::new();
-    unopened.policy_looks(true);
-    for mut world in [unopened, opened(|_| {}), queued(), reviewed()] {
+    let unopened = || {
+        let mut world = World::new();
+        world.policy_looks(true);
+        world
+    };
+    for start in [unopened, || opened(|_| {}), queued, reviewed] {
+        let mut world = start();
         world.force_push();
         world.request.state_mut().checked_commit = Some(world.basis().commit);
         world.looks();

@@ -35,6 +35,10 @@ const GRACE: SignedDuration = SignedDuration::from_mins(1);
 
 /// What Flux or Argo CD reports.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a fact of its own, and any may hold with any other"
+)]
 pub struct Delivery {
     pub deliverer: String,
     /// A commit that it has applied and that contains the merge.
