@@ -26,6 +26,8 @@ pub mod incident_condition {
     /// The subject's name now belongs to another object.
     pub const SUBJECT_REPLACED: &str = "SubjectReplaced";
     pub const QUIET: &str = "Quiet";
+    /// The workload works again. True ends the page, and False after that is a relapse.
+    pub const RECOVERED: &str = "Recovered";
 }
 
 /// The most entries that `timeline` keeps.
