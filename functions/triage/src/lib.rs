@@ -2,6 +2,7 @@
 
 mod incident;
 mod others;
+mod subject;
 mod surroundings;
 mod trace;
 

@@ -1,20 +1,17 @@
 //! Reading what an incident's next step depends on, and no more.
 
-use k8s_openapi::api::{
-    apps::v1::ReplicaSet,
-    batch::v1::Job,
-    core::v1::{ConfigMap, Pod},
-};
-use kube::{ResourceExt, api::ObjectMeta};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use stanch_api::{
-    Incident, IncidentPhase as Phase, LLMEndpoint, Managed, ObjectRef, RemediationSettings,
-    SignalClass, names,
+    Incident, IncidentPhase as Phase, LLMEndpoint, Managed, RemediationSettings, names,
 };
 use stanch_decide::{
     budget::{self, Ledger, Limits},
-    triage::{self, Endpoint, Health, LiveSubject, Model, Surroundings},
+    triage::{self, Endpoint, Model, Surroundings},
 };
 use stanch_runtime::{ClusterError, Context, Governance};
+
+use crate::subject;
 
 type Result<T> = std::result::Result<T, ClusterError>;
 
@@ -44,16 +41,15 @@ pub async fn read(context: &Context, incident: &Incident) -> Result<Surroundings
             _ => Ok(Vec::new()),
         }
     };
-    let (governed, findings, requests, silences, channels, (subject, health), remediation_policies) =
-        futures::try_join!(
-            governed,
-            findings(context, incident),
-            cluster.requests_of(incident),
-            silences,
-            cluster.list(None, ""),
-            subject(context, incident),
-            remediation_policies,
-        )?;
+    let (governed, findings, requests, silences, channels, subject, remediation_policies) = futures::try_join!(
+        governed,
+        findings(context, incident),
+        cluster.requests_of(incident),
+        silences,
+        cluster.list(None, ""),
+        subject::read(context, incident),
+        remediation_policies,
+    )?;
     let (governance, model) = governed;
     let named = governance.watch.map(|w| w.spec.notification_channel_refs);
     Ok(Surroundings {
@@ -64,8 +60,10 @@ pub async fn read(context: &Context, incident: &Incident) -> Result<Surroundings
         silences,
         channels,
         named_channels: named.unwrap_or_default(),
-        health,
-        subject,
+        health: subject.health,
+        vitals: subject.vitals,
+        template: subject.template,
+        subject: subject.live,
         remediation_policies,
     })
 }
@@ -115,66 +113,4 @@ async fn findings(context: &Context, incident: &Incident) -> Result<Vec<String>>
         .await?;
     let active = findings.iter().filter(|finding| finding.is_active());
     Ok(active.map(ResourceExt::name_any).collect())
-}
-
-async fn subject(
-    context: &Context,
-    incident: &Incident,
-) -> Result<(Option<LiveSubject>, Option<Health>)> {
-    let is_due = triage::is_due_for_health_check(incident, context.now());
-    if !is_due && !triage::needs_subject(incident) {
-        return Ok((None, None));
-    }
-    // By name, to see whether another object has taken its place.
-    let subject = ObjectRef {
-        uid: None,
-        ..incident.spec.subject.clone()
-    };
-    let health = match context.cluster.resolve(&subject).await {
-        Ok(object) => {
-            let health = is_due.then(|| Health::of(object.as_ref(), incident));
-            return Ok((object.as_ref().and_then(LiveSubject::of), health));
-        }
-        Err(ClusterError::Forbidden(_)) if !is_due => None,
-        Err(ClusterError::Forbidden(_)) if subject.is_custom() && is_about_pods(incident) => {
-            Some(Health::of_pods(&pods_of(context, &subject).await?))
-        }
-        Err(refusal @ ClusterError::Forbidden(_)) => Some(Health::Unknown(refusal.to_string())),
-        Err(error) => return Err(error),
-    };
-    Ok((None, health))
-}
-
-fn is_about_pods(incident: &Incident) -> bool {
-    let class = incident.spec.signal_class;
-    incident.spec.container.is_some()
-        || matches!(class, Some(SignalClass::Scheduling | SignalClass::Eviction))
-}
-
-/// The pods that a resource owns, directly or through a ReplicaSet or a Job.
-async fn pods_of(context: &Context, subject: &ObjectRef) -> Result<Vec<Pod>> {
-    let (cluster, namespace) = (&context.cluster, subject.namespace.as_deref());
-    let (sets, jobs, mut pods) = futures::try_join!(
-        cluster.list::<ReplicaSet>(namespace, ""),
-        cluster.list::<Job>(namespace, ""),
-        cluster.list::<Pod>(namespace, ""),
-    )?;
-    let is_owned = |meta: &&ObjectMeta| {
-        let mut owners = meta.owner_references.iter().flatten();
-        owners.any(|owner| owner.kind == subject.kind && owner.name == subject.name)
-    };
-    let controllers =
-        (sets.iter().map(|set| &set.metadata)).chain(jobs.iter().map(|job| &job.metadata));
-    let between: Vec<_> = controllers
-        .filter(is_owned)
-        .filter_map(|meta| meta.uid.as_ref())
-        .collect();
-    pods.retain(|pod| {
-        is_owned(&&pod.metadata)
-            || pod
-                .owner_references()
-                .iter()
-                .any(|owner| between.contains(&&owner.uid))
-    });
-    Ok(pods)
 }

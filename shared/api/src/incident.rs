@@ -263,6 +263,10 @@ pub struct IncidentStatus {
     pub resolved_at: Option<Time>,
     /// How often new signals have had it investigated again. Each time doubles the cooldown.
     pub reinvestigations: Option<u32>,
+    /// When the fault last came back while the condition Recovered was True.
+    pub relapsed_at: Option<Time>,
+    /// The relapses so far. Each makes the next recovery take longer to be believed.
+    pub relapses: Option<Relapses>,
     /// The request that is under way, or else the last to finish.
     pub remediation: Option<RemediationSummary>,
     /// The newest things that happened, oldest first.
@@ -288,6 +292,16 @@ pub const HALF_MADE_FOR: jiff::SignedDuration = jiff::SignedDuration::from_hours
 
 /// The most entries that `analysisRecords` and `remediationRequests` keep.
 pub const MAX_INCIDENT_REFERENCES: usize = 20;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Relapses {
+    /// How many there have been.
+    pub count: u32,
+    /// A digest of the workload's pod template at the last one.
+    #[schemars(length(max = 64))]
+    pub template: Option<String>,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -48,6 +48,15 @@ fn running_request(incident: &Incident) -> Option<&str> {
     (!request.phase.is_terminal()).then_some(&request.name)
 }
 
+/// What a Confirmed verdict leaves open while the workload is down.
+fn still_down(incident: &Incident) -> String {
+    if !(incident.state().conditions).is_false(incident_condition::RECOVERED) {
+        return String::new();
+    }
+    let subject = &incident.spec.subject;
+    format!(" Stanch has not seen {subject} recover, so a page for it stays open until it does.")
+}
+
 fn still_running(incident: &Incident) -> String {
     running_request(incident).map_or(String::new(), |request| {
         let namespace = incident.metadata.namespace.as_deref().unwrap_or_default();
@@ -62,7 +71,10 @@ impl GiveVerdict {
             return refuse(&why);
         }
         let (decision, consequence) = match self.decision {
-            Judgement::Confirmed => (Decision::Confirmed, still_running(&incident)),
+            Judgement::Confirmed => (
+                Decision::Confirmed,
+                still_down(&incident) + &still_running(&incident),
+            ),
             Judgement::Rejected => {
                 let stopped =
                     running_request(&incident).map(|r| format!(" Its request {r} is cancelled."));

@@ -124,6 +124,16 @@ impl Story {
         })
     }
 
+    fn recovery(&self, now: Timestamp) -> Option<String> {
+        let found = self.conditions.get(incident_condition::RECOVERED)?;
+        Some(if self.conditions.is_true(&found.r#type) {
+            let since = age(Some(found.last_transition_time.0), now);
+            format!("Recovered {since} ago. {}.", found.message)
+        } else {
+            format!("Not recovered. {}.", found.message)
+        })
+    }
+
     /// What has kept Stanch from going further, where the next step does not already say.
     fn obstacles(&self) -> Vec<String> {
         use incident_condition as c;
@@ -179,6 +189,7 @@ impl Display for Story {
             f,
             "{phase}, severity {severity}, count {count}, first seen {first} ago, last {last} ago"
         )?;
+        section(f, "Now", self.recovery(now))?;
         section(
             f,
             "What broke",

@@ -1,6 +1,6 @@
 //! `stanch status`.
 
-use std::{cmp::Reverse, fmt::Write, process::ExitCode};
+use std::{cmp::Reverse, collections::HashMap, fmt::Write, process::ExitCode};
 
 use comfy_table::{Table, presets::NOTHING};
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 use stanch_api::{
     FindingSource, Incident, Managed, NotificationChannel, ObjectRef, READY, RemediationSettings,
-    SensitiveDataFinding, Silence, SilenceSpec, names,
+    SensitiveDataFinding, Silence, SilenceSpec, incident_condition::RECOVERED, names,
 };
 use stanch_decide::notify::Brief;
 use stanch_redact::{Redacted, SecretKind};
@@ -46,6 +46,9 @@ struct Overview {
     findings: Vec<Finding>,
     broken_channels: Vec<BrokenChannel>,
     silences: Vec<SilenceSpec>,
+    /// By namespace and name, for the incidents whose recovery is followed.
+    #[serde(skip)]
+    recovered: HashMap<(String, String), bool>,
 }
 
 #[derive(Serialize)]
@@ -92,6 +95,13 @@ impl Status {
                 )
             },
         )?;
+        let recovered = incidents.iter().filter_map(|incident| {
+            let conditions = &incident.state().conditions;
+            conditions.get(RECOVERED)?;
+            let key = (incident.namespace()?, incident.name_any());
+            Some((key, conditions.is_true(RECOVERED)))
+        });
+        let recovered = recovered.collect();
         let mut incidents: Vec<_> = incidents.iter().map(Brief::of).collect();
         incidents.sort_by_key(|brief| (Reverse(brief.severity), brief.first_seen));
         let findings = findings.into_iter().filter(|f| self.all || f.is_active());
@@ -117,6 +127,7 @@ impl Status {
         Ok(Overview {
             paused: settings.is_some_and(|settings| settings.spec.paused),
             incidents,
+            recovered,
             findings: findings.collect(),
             broken_channels: broken.collect(),
             silences: silences
@@ -139,9 +150,19 @@ impl Overview {
             .incidents
             .iter()
             .partition(|brief| brief.phase.is_closed());
-        let (waiting, others): (Vec<_>, Vec<_>) = open
+        let is_recovered = |brief: &Brief| {
+            let key = (brief.namespace.clone(), brief.name.clone());
+            self.recovered.get(&key).copied()
+        };
+        let (down, closed): (Vec<_>, Vec<_>) = closed
+            .into_iter()
+            .partition(|brief| is_recovered(brief) == Some(false));
+        let (recovered, failing): (Vec<_>, Vec<_>) = open
             .iter()
             .copied()
+            .partition(|brief| is_recovered(brief) == Some(true));
+        let (waiting, others): (Vec<_>, Vec<_>) = failing
+            .into_iter()
             .partition(|brief| brief.waits_for_person);
         if open.is_empty() {
             writeln!(text, "No incident is open.\n")?;
@@ -157,6 +178,8 @@ impl Overview {
             _ => writeln!(text, "For the others, see `stanch explain INCIDENT`.\n")?,
         }
         section(&mut text, "Nothing to do yet", &others)?;
+        section(&mut text, "Recovered", &recovered)?;
+        section(&mut text, "Confirmed, and not recovered", &down)?;
         section(&mut text, "Resolved", &closed)?;
         for finding in &self.findings {
             let kinds: Vec<_> = finding.kinds.iter().map(ToString::to_string).collect();

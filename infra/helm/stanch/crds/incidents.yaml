@@ -399,6 +399,25 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              relapsedAt:
+                description: When the fault last came back while the condition Recovered was True.
+                format: date-time
+                type: string
+              relapses:
+                description: The relapses so far. Each makes the next recovery take longer to be believed.
+                properties:
+                  count:
+                    description: How many there have been.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  template:
+                    description: A digest of the workload's pod template at the last one.
+                    maxLength: 64
+                    type: string
+                required:
+                - count
+                type: object
               relatedSymptoms:
                 description: >-
                   Other symptoms of the same fault, which would otherwise have been incidents of

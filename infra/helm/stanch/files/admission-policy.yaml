@@ -20,10 +20,11 @@ spec:
       expression: |
         {
           "Incident": {
-            "stanch:detect": ["count", "firstSeen", "lastSeen", "severity", "marks", "latestMessage", "relatedSymptoms"],
+            "stanch:detect": ["count", "firstSeen", "lastSeen", "severity", "marks", "latestMessage", "relatedSymptoms",
+              "relapsedAt"],
             "stanch:triage": ["observedGeneration", "phase", "conditions", "dispatchedAt", "investigator", "outcome",
               "remediationRequests", "remediation", "reinvestigations", "verdict", "resolvedAt", "timeline",
-              "notifications", "unsent", "policyRetries"],
+              "notifications", "unsent", "policyRetries", "relapses"],
             "stanch:investigate": ["phase", "conditions", "investigator", "lastAnalysisTime", "hypothesis", "outcome",
               "analysisRecords", "remediationRequests", "policyBasis"],
             "stanch:notify": ["notifications", "unsent"]

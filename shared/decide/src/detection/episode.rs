@@ -6,7 +6,7 @@ use kube::{ResourceExt, api::ObjectMeta};
 use stanch_api::{
     Decision, Function, Incident, IncidentPhase, IncidentSpec, Managed, Origin, Severity,
     SignalClass,
-    incident_condition::{AWAITING_EVIDENCE, SUBJECT_REPLACED},
+    incident_condition::{AWAITING_EVIDENCE, RECOVERED, SUBJECT_REPLACED},
     names,
 };
 use stanch_redact::Redacted;
@@ -25,6 +25,8 @@ const STOPPED_AFTER: SignedDuration = SignedDuration::from_hours(1);
 const OUTLASTS_VERDICT_AFTER: SignedDuration = SignedDuration::from_mins(10);
 /// A symptom that only goes on moves `lastSeen` no more often than this.
 const HEARTBEAT: SignedDuration = SignedDuration::from_mins(1);
+/// An occurrence from this long before a recovery may have been on its way, and still undoes it.
+const SYMPTOM_LAG: SignedDuration = SignedDuration::from_mins(3);
 /// Past this many open incidents for one reason on one workload, the message is taken to vary in a
 /// way that masking does not know.
 const MAX_VARIANTS: usize = 3;
@@ -331,6 +333,15 @@ fn next_episode(fault: &Fault, incidents: &[Incident]) -> Incident {
     }
 }
 
+/// When the incident recovered, if this fault may undo that. A relapse pages, so it takes a fault
+/// that would have opened an incident, and an alert about a workload fires on after its cause.
+fn relapse_counts_from(incident: &Incident, fault: &Fault) -> Option<Timestamp> {
+    let recovered = incident.state().conditions.get(RECOVERED)?;
+    let is_echo = fault.origin == Origin::Alert && incident.spec.signal_class != Some(fault.class);
+    (crate::triage::may_relapse(incident) && fault.reservation.is_none() && !is_echo)
+        .then_some(recovered.last_transition_time.0)
+}
+
 /// Counts what is new in the fault. Doing it again changes nothing.
 ///
 /// `others` are the subject's incidents, from which a new episode takes over the marks.
@@ -348,6 +359,7 @@ pub fn count_into(
         && is_unconfirmed_kill(incident)
         && class_now(incident) != Some(fault.class);
     let is_same_class = confirms || class_now(incident) == Some(fault.class);
+    let recovered_at = relapse_counts_from(incident, fault);
     let status = incident.state_mut();
     let is_first = status.severity.is_none();
     let inherited = previous(fault, others)
@@ -394,6 +406,15 @@ pub fn count_into(
             .is_none_or(|seen| at >= seen.0 + HEARTBEAT)
     {
         status.last_seen = Some(second);
+    }
+    let is_back = |recovered: Timestamp| {
+        let since = (recovered - SYMPTOM_LAG).as_second();
+        let mut times = fault.occurrences.values().map(|occurrence| occurrence.last);
+        fault.stands_at >= Some(recovered) || (has_news && times.any(|at| at == 0 || at >= since))
+    };
+    if recovered_at.is_some_and(is_back) {
+        status.relapsed_at = Some(Time(now));
+        status.wake_at.set(Function::Triage, now);
     }
     if status.phase.is_closed() {
         return;

@@ -6,6 +6,9 @@ mod health_tests;
 mod metadata;
 mod policy_change;
 mod quiet;
+mod recovery;
+#[cfg(test)]
+mod recovery_tests;
 mod replaced;
 mod requests;
 #[cfg(test)]
@@ -17,6 +20,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 pub use metadata::metadata_patch;
 pub use policy_change::{POLICY_CHANGED, may_be_allowed_now};
 pub use quiet::{Health, is_due_for_health_check};
+pub use recovery::{
+    Vitals, has_relapsed, is_about_pods, is_recovered, may_relapse, needs_vitals, template_of,
+};
 pub use replaced::{ENDS_BY_ITSELF, LiveSubject, is_replaced, needs_subject};
 pub use requests::to_cancel;
 use stanch_api::{
@@ -52,6 +58,10 @@ pub struct Surroundings {
     pub named_channels: Vec<String>,
     /// Read only where [`is_due_for_health_check`].
     pub health: Option<Health>,
+    /// Read only where [`needs_vitals`].
+    pub vitals: Option<Vitals>,
+    /// The [`template_of`] the subject. Read only where [`has_relapsed`].
+    pub template: Option<String>,
     /// Read only where [`needs_subject`]. `None` if there is no such object, or it may not be read.
     pub subject: Option<LiveSubject>,
     /// Read only where the status has a `policyBasis`.
@@ -64,7 +74,7 @@ pub fn advance(
     around: &Surroundings,
     now: Timestamp,
 ) -> Vec<TimelineEntry> {
-    let was = incident.state().phase;
+    let (was, was_recovered) = (incident.state().phase, is_recovered(incident));
     let mut step = Step {
         incident,
         around,
@@ -72,6 +82,7 @@ pub fn advance(
         happened: Vec::new(),
     };
     step.run();
+    step.plan_recovery();
     let happened = step.happened;
     let change = match incident.state().phase {
         Phase::Resolved if was != Phase::Resolved => notify::Change::Closed,
@@ -85,6 +96,11 @@ pub fn advance(
         change,
         now,
     );
+    let is_planned = incident.wake_at().get(Function::Notify).is_some();
+    let is_known = !incident.state().notifications.is_empty();
+    if is_recovered(incident) != was_recovered && is_known && !is_planned {
+        incident.wake_at_mut().set(Function::Notify, now);
+    }
     happened
 }
 
@@ -182,6 +198,7 @@ impl Step<'_> {
         let retry = (was != Phase::Investigating)
             .then(|| self.follow_requests())
             .flatten();
+        self.note_recovery();
         if was.is_closed() {
             return self.retain();
         }

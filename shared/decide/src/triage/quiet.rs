@@ -10,7 +10,7 @@ use stanch_api::{Decision, Incident, Managed, Verdict, incident_condition as con
 use super::{Step, is_replaced, own_verdict, requests};
 use crate::workload::{Autoscaler, Unhealthy, Workload, pod_phase};
 
-const QUIET_FOR: SignedDuration = SignedDuration::from_hours(1);
+pub(super) const QUIET_FOR: SignedDuration = SignedDuration::from_hours(1);
 const MIN_RECHECK: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub enum Health {
     Unknown(String),
 }
 
-fn last_symptom(incident: &Incident) -> Option<Timestamp> {
+pub(super) fn last_symptom(incident: &Incident) -> Option<Timestamp> {
     let last_seen = incident.state().last_seen.clone();
     Some(last_seen.max(incident.creation_timestamp())?.0)
 }

@@ -140,7 +140,10 @@ fn the_first_branch_of_the_tree_that_applies_wins() {
         lift(&mut new, &mut around);
         let mut incident = new.clone();
         assert_eq!(look(&mut incident, &around, 0), phase);
-        let last = incident.state().conditions.0.last().unwrap();
+        let mut conditions = incident.state().conditions.0.iter();
+        let last = conditions
+            .rfind(|c| c.r#type != condition::RECOVERED)
+            .unwrap();
         assert_eq!(format!("{}={:?}", last.r#type, last.status), last_condition);
         assert_eq!(
             advance(&mut incident, &around, at(0)),
@@ -409,7 +412,7 @@ fn a_fix_that_a_silence_withheld_is_proposed_when_it_ends() {
         .silences
         .push(Silence::new("s", serde_json::from_value(spec).unwrap()));
     let mut incident = hypothesized(Outcome::Escalated);
-    assert_eq!(look(&mut incident, &around, 0), Phase::Hypothesized);
+    assert_eq!(look(&mut incident, &around, 18), Phase::Hypothesized);
     assert_eq!(incident.wake_at().get(Function::Triage), Some(at(20)));
     assert_eq!(look(&mut incident, &around, 20), Phase::Investigating);
 }
@@ -475,7 +478,7 @@ fn retention_ends_in_deletion_but_not_under_a_running_request() {
     const DAY: i64 = 24 * 60;
     let around = Surroundings::default();
     let mut incident = hypothesized(Outcome::Escalated);
-    judge(&mut incident, "Confirmed");
+    judge(&mut incident, "Rejected");
     look(&mut incident, &around, 0);
     assert_eq!(incident.wake_at().get(Function::Triage), Some(at(7 * DAY)));
     assert_eq!(look(&mut incident, &around, 7 * DAY - 1), Phase::Resolved);

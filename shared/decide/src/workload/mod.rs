@@ -6,6 +6,7 @@ mod health;
 mod memory;
 mod pods;
 mod revisions;
+mod steady;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +25,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use stanch_api::{Labels, ObjectRef};
 pub use stanch_kinds::{History, KINDS, Kind, Runs};
+pub use steady::steady_at;
 
 /// What a Job's `backoffLimit` is unless it says otherwise.
 pub const DEFAULT_RETRIES: u32 = 6;

@@ -261,3 +261,33 @@ fn an_eviction_that_status_and_an_event_both_report_counts_once() {
     warning["reason"] = "Other".into();
     assert_ne!(by_status[0].source.id, id(&warning));
 }
+
+#[test]
+fn only_a_fault_that_would_open_an_incident_is_a_relapse_and_it_rejoins() {
+    let killed = |second| pod(1, restarted("OOMKilled", 137, second));
+    let exited = pod(2, restarted("Error", 1, 590));
+    let looping = |second| pod(1, backing_off("Error", 1, second));
+    for (case, first, next, is_confirmed, is_relapse) in [
+        ("another kill", killed(0), killed(590), false, true),
+        ("one after a verdict", killed(0), killed(590), true, true),
+        ("the same kill", killed(0), killed(0), false, false),
+        ("a kill told late", killed(0), killed(20), false, false),
+        ("a loop", looping(0), looping(590), false, true),
+        ("a single exit", looping(0), exited, false, false),
+    ] {
+        let mut detector = Detector::seeing(&[first]);
+        if is_confirmed {
+            detector.resolve(Decision::Confirmed);
+        }
+        let status = detector.incidents[0].state_mut();
+        let recovered = stanch_api::incident_condition::RECOVERED;
+        (status.conditions).set(recovered, true, "Healthy", "", at(300));
+        detector.at(600).see(&[next]);
+        let [incident] = &detector.incidents[..] else {
+            panic!("{case}: {:?}", detector.summary());
+        };
+        assert_eq!(crate::triage::has_relapsed(incident), is_relapse, "{case}");
+        let wake = incident.wake_at().get(Function::Triage);
+        assert_eq!(wake == Some(at(600)), is_relapse, "{case}");
+    }
+}

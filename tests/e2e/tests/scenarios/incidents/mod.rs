@@ -5,5 +5,6 @@ mod changes;
 mod lifecycle;
 mod notifications;
 mod operators;
+mod recovery;
 mod secrets;
 mod support;
