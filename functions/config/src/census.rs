@@ -1,6 +1,6 @@
 //! Counting what an SREWatch looks after. Only metadata is read, and a page at a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, StatefulSet},
@@ -23,6 +23,8 @@ type Result<T> = std::result::Result<T, ClusterError>;
 pub struct Census {
     pub pods: u64,
     pub workloads: BTreeSet<String>,
+    /// How many of the pods that it selects each other SREWatch wins, by namespace/name.
+    pub lost: BTreeMap<String, u64>,
     pub open_incidents: u64,
 }
 
@@ -67,11 +69,17 @@ pub async fn take(cluster: &Cluster, watch: &SREWatch, watches: &[SREWatch]) -> 
                 &place.top.unwrap_or(&pod).metadata.labels,
             ],
         };
-        if SREWatch::winner(watches, candidate)
-            .is_some_and(|winner| winner.metadata.uid == watch.metadata.uid)
-        {
-            census.pods += 1;
-            census.workloads.insert(place.subject.to_string());
+        match SREWatch::winner(watches, candidate) {
+            Some(winner) if winner.metadata.uid == watch.metadata.uid => {
+                census.pods += 1;
+                census.workloads.insert(place.subject.to_string());
+            }
+            Some(winner) if watch.selects(candidate) => {
+                let namespace = winner.namespace().unwrap_or_default();
+                let name = format!("{namespace}/{}", winner.name_any());
+                *census.lost.entry(name).or_default() += 1;
+            }
+            _ => {}
         }
     })
     .await?;

@@ -1,5 +1,7 @@
 //! The SREWatch controller.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
 use kube::ResourceExt;
 use stanch_api::{
@@ -24,6 +26,7 @@ pub async fn reconcile(context: &Context, look: &Look) -> anyhow::Result<()> {
     };
     let (spec, mut problems) = (&watch.spec, own_problems(watch));
     let census = census::take(cluster, watch, &watches).await?;
+    let shadow = shadow(census.pods, &census.lost);
     publish::publish(cluster, watch, census.workloads, watches.len()).await?;
     let detection =
         in_force::<DetectionPolicy>(cluster, spec.detection_policy_ref.as_deref(), &mut problems)
@@ -37,6 +40,15 @@ pub async fn reconcile(context: &Context, look: &Look) -> anyhow::Result<()> {
     for name in &spec.notification_channel_refs {
         problems.extend(channel_problem(cluster, name).await?);
     }
+    let mut remark = None;
+    match shadow {
+        Some(Shadow::Total(message)) => problems.push(Problem {
+            reason: "Shadowed",
+            message,
+        }),
+        Some(Shadow::Partial(message)) => remark = Some(message),
+        None => {}
+    }
     let change = |watch: &mut SREWatch| {
         watch.mark_observed();
         let status = watch.state_mut();
@@ -45,6 +57,9 @@ pub async fn reconcile(context: &Context, look: &Look) -> anyhow::Result<()> {
         status.detection_policy.clone_from(&detection);
         status.investigation_policy.clone_from(&investigation);
         set_ready(&mut status.conditions, &problems, context);
+        if let Some(remark) = remark.as_ref().filter(|_| problems.is_empty()) {
+            (status.conditions).set(READY, true, "Valid", remark, context.now());
+        }
         if status
             .wake_at
             .get(Function::Config)
@@ -58,6 +73,32 @@ pub async fn reconcile(context: &Context, look: &Look) -> anyhow::Result<()> {
     };
     context.update_status(watch, change).await?;
     Ok(())
+}
+
+#[derive(Debug, PartialEq)]
+enum Shadow {
+    Partial(String),
+    Total(String),
+}
+
+/// Who has the pods that an SREWatch selects and does not win.
+fn shadow(won: u64, lost: &BTreeMap<String, u64>) -> Option<Shadow> {
+    if lost.is_empty() {
+        return None;
+    }
+    let winners = lost.iter().map(|(name, pods)| format!("{name} has {pods}"));
+    let winners = winners.collect::<Vec<_>>().join(", ");
+    Some(if won > 0 {
+        Shadow::Partial(format!(
+            "it is in force, but other SREWatches win some of its pods: {winners}"
+        ))
+    } else {
+        Shadow::Total(format!(
+            "other SREWatches win all of its pods: {winners}. One in {} wins, then the oldest, so \
+             leave these pods out there with excludeNamespaces or a selector",
+            names::SYSTEM_NAMESPACE
+        ))
+    })
 }
 
 fn own_problems(watch: &SREWatch) -> Vec<Problem> {
@@ -128,4 +169,18 @@ async fn channel_problem(cluster: &Cluster, name: &str) -> Result<Option<Problem
         reason,
         message: format!("the NotificationChannel {name} {what}"),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_names_whoever_wins_its_pods_and_is_shadowed_only_with_none_left() {
+        let lost = BTreeMap::from([("stanch-system/default".to_owned(), 3)]);
+        let names_it = |message: &str| message.contains("stanch-system/default has 3");
+        assert_eq!(shadow(0, &BTreeMap::new()), None);
+        assert!(matches!(shadow(1, &lost), Some(Shadow::Partial(said)) if names_it(&said)));
+        assert!(matches!(shadow(0, &lost), Some(Shadow::Total(said)) if names_it(&said)));
+    }
 }

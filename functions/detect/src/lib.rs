@@ -169,7 +169,7 @@ async fn incidents_for(
 ) -> Result<Vec<Incident>, ClusterError> {
     let subjects = faults
         .iter()
-        .flat_map(|fault| [vec![fault.spec.subject.clone()], fault.blamed_workloads()].concat());
+        .flat_map(|fault| [&fault.spec.subject].into_iter().chain(fault.blamed.all()));
     let workloads: BTreeSet<_> = subjects
         .map(|subject| names::label_value(&subject.name))
         .collect();

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::{
+    apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
+    core::v1::{Event, Pod},
+};
 use kube::{
     Resource,
     api::ListParams,
@@ -13,7 +16,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use stanch_api::{ObjectRef, Signal};
 use stanch_decide::detection::{
-    Snapshot,
+    Snapshot, family,
     seen::{Seen, SeenEvent},
 };
 use stanch_runtime::{Cluster, ClusterError};
@@ -43,7 +46,32 @@ pub async fn read(cluster: &Cluster, signals: &[Signal]) -> Result<Snapshot> {
         read_each(cluster, wanted, &mut snapshot).await?;
     }
     read_kills(cluster, signals, &mut snapshot).await;
+    for namespace in family::wanted_namespaces(&snapshot, signals) {
+        read_relatives::<ReplicaSet>(cluster, Some(&namespace), "", &mut snapshot).await?;
+        read_relatives::<Pod>(cluster, Some(&namespace), "", &mut snapshot).await?;
+    }
+    for labels in family::wanted_releases(signals) {
+        read_relatives::<Deployment>(cluster, None, &labels, &mut snapshot).await?;
+        read_relatives::<StatefulSet>(cluster, None, &labels, &mut snapshot).await?;
+        read_relatives::<DaemonSet>(cluster, None, &labels, &mut snapshot).await?;
+    }
     Ok(snapshot)
+}
+
+async fn read_relatives<K: Resource<DynamicType = ()>>(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    labels: &str,
+    snapshot: &mut Snapshot,
+) -> Result<()> {
+    for object in list_cached::<K, Seen>(cluster, namespace, labels).await? {
+        snapshot.insert_relative(&Seen {
+            api_version: K::api_version(&()).into(),
+            kind: K::kind(&()).into(),
+            ..object
+        });
+    }
+    Ok(())
 }
 
 /// These only name an incident better, so one that cannot be read does not hold it back.

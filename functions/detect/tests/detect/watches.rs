@@ -179,5 +179,9 @@ async fn an_srewatch_counts_what_it_wins_and_names_what_it_cannot_use() -> Resul
         "Valid",
         json!({ "investigationPolicy": "default" }),
     )
-    .await
+    .await?;
+
+    let tenant = rig.watch("shop", "mine", json!({})).await?;
+    rig.watch("stanch-system", "admin", json!({})).await?;
+    status_is(&rig, &tenant, "Shadowed", json!({ "watchedPods": 0 })).await
 }

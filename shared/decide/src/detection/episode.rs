@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::ObjectMeta};
 use stanch_api::{
-    Decision, Function, Incident, IncidentPhase, IncidentSpec, Managed, Origin, Severity,
-    SignalClass,
+    Decision, Function, Incident, IncidentPhase, IncidentSpec, Managed, ObjectRef, Origin,
+    Severity, SignalClass,
     incident_condition::{AWAITING_EVIDENCE, RECOVERED, SUBJECT_REPLACED},
     names,
 };
@@ -73,20 +73,14 @@ pub fn step(fault: &Fault, incidents: &[Incident], now: Timestamp) -> Step {
     if let Some((index, _)) = home {
         return Step::Count(index);
     }
-    let blamed = fault.blamed_workloads();
-    let is_told = |workload| {
+    let is_told = |workload: &ObjectRef| {
         incidents.iter().any(|incident| {
             is_open(incident)
                 && incident.spec.subject.has_name_of(workload)
                 && incident.state().severity > Some(Severity::Low)
         })
     };
-    let is_explained = if fault.message.contains(super::observe::ONE_OF) {
-        blamed.iter().any(is_told)
-    } else {
-        blamed.iter().all(is_told)
-    };
-    if !blamed.is_empty() && is_explained {
+    if fault.blamed.is_explained(is_told) {
         return Step::Skip;
     }
     if let Some((index, closed)) = previous(fault, incidents) {

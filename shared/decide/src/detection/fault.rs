@@ -8,7 +8,7 @@ use stanch_api::{
 };
 use stanch_redact::{Redacted, SecretKind};
 
-use super::{marks::Occurrence, mask::canonical};
+use super::{blame::Blamed, marks::Occurrence, mask::canonical};
 
 #[derive(Clone, Debug)]
 pub struct Fault {
@@ -22,6 +22,7 @@ pub struct Fault {
     pub message: Redacted,
     /// The symptoms that follow from it.
     pub consequences: Vec<Redacted>,
+    pub blamed: Blamed,
     pub secrets: Vec<(FindingSource, Vec<SecretKind>)>,
     /// The believable occurrences, by source.
     pub occurrences: BTreeMap<u64, Occurrence>,
@@ -67,30 +68,6 @@ impl Fault {
             .values()
             .filter(|occurrence| occurrence.counts);
         counted.map(|occurrence| u64::from(occurrence.count)).sum()
-    }
-
-    /// The workloads that a failed health check names, as in `[Deployment/shop/web status: ...]`.
-    pub fn blamed_workloads(&self) -> Vec<ObjectRef> {
-        let is_health = matches!(
-            self.spec.reason.as_str(),
-            "HealthCheckFailed" | "Degraded" | "UpgradeFailed" | "InstallFailed"
-        );
-        let words = self
-            .message
-            .split([' ', '[', ']', ','])
-            .filter(|_| self.class == SignalClass::Delivery && is_health);
-        let named = words.filter_map(|word| match *word.split('/').collect::<Vec<_>>() {
-            [kind, namespace, name] => ObjectRef {
-                api_version: "v1".into(),
-                kind: kind.into(),
-                namespace: Some(namespace.into()),
-                name: name.into(),
-                uid: None,
-            }
-            .into_valid(),
-            _ => None,
-        });
-        named.take(16).collect()
     }
 }
 

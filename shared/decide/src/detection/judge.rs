@@ -12,6 +12,7 @@ use stanch_redact::{Redacted, SecretKind};
 
 use super::{
     Fault, Reservation, Snapshot,
+    blame::Blamed,
     classify::class_of,
     explain::explained,
     fault::fingerprint,
@@ -133,7 +134,10 @@ impl<'a> Court<'a> {
                 None => drop(merged.insert(key, case)),
             }
         }
-        let mut faults: Vec<_> = merged.into_values().map(Case::close).collect();
+        let mut faults: Vec<_> = merged
+            .into_values()
+            .map(|case| case.close(self.snapshot))
+            .collect();
         faults.sort_by_key(|fault| (fault.reservation.is_some(), fault.class, fault.origin));
         faults
     }
@@ -220,6 +224,7 @@ impl<'a> Court<'a> {
             severity: Severity::Low,
             message: message.clone(),
             consequences: Vec::new(),
+            blamed: Blamed::by(subject, shape, message, self.snapshot.family()),
             secrets: Vec::new(),
             occurrences: BTreeMap::new(),
             set_aside: BTreeMap::new(),
@@ -333,7 +338,7 @@ impl<'a> Case<'a> {
         self.until = self.until.max(other.until);
     }
 
-    fn close(self) -> Fault {
+    fn close(self, snapshot: &Snapshot) -> Fault {
         let mut fault = self.fault;
         let Some(bar) = self.bar else { return fault };
         let threshold = self
@@ -352,9 +357,12 @@ impl<'a> Case<'a> {
             (lasted < min_seconds).then_some(Reservation::TooBrief)
         };
         let failing = self.failing.len().try_into().unwrap_or(i32::MAX);
+        let outage = match self.workload {
+            Some(workload) => workload.outage(failing),
+            None => snapshot.family().outage(&fault.spec.subject, &self.failing),
+        };
         let stated = threshold.and_then(|t| t.severity).or(self.stated_severity);
-        fault.severity =
-            stated.unwrap_or_else(|| severity::of(&fault, self.workload, failing, lasted));
+        fault.severity = stated.unwrap_or_else(|| severity::of(&fault, outage, lasted));
         fault
     }
 }

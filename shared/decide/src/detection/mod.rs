@@ -5,9 +5,11 @@
 //! 3. [`episode`] counts a fault into an incident, or opens one.
 
 pub mod alert;
+mod blame;
 mod classify;
 pub mod episode;
 mod explain;
+pub mod family;
 mod fault;
 pub mod judge;
 mod marks;

@@ -145,9 +145,8 @@ pub fn faults(
 
 fn row(fault: &Fault, by_subject: &mut BTreeMap<String, Vec<Incident>>, now: Timestamp) -> Row {
     let subject = &fault.spec.subject;
-    let concerned = [vec![subject.clone()], fault.blamed_workloads()].concat();
+    let concerned = [subject].into_iter().chain(fault.blamed.all());
     let incidents: Vec<_> = concerned
-        .iter()
         .filter_map(|one| by_subject.get(&one.to_string()))
         .flatten()
         .cloned()

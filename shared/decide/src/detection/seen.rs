@@ -53,6 +53,7 @@ pub struct Spec {
     pub restart_policy: String,
     pub node_name: String,
     pub resources: Resources,
+    pub replicas: Option<i32>,
     pub min_replicas: Option<u32>,
     pub max_replicas: Option<u32>,
     pub suspend: bool,

@@ -3,18 +3,12 @@
 use stanch_api::{Severity, SignalClass};
 
 use super::{Fault, classify::is_passing_pull_failure, observe::NODE_LOST};
-use crate::workload::{Outage, Workload, autoscaler::AT_CEILING};
+use crate::workload::{Outage, autoscaler::AT_CEILING};
 
 /// Faults that autoscalers and retries usually clear are Low until they have lasted this long.
 const SETTLING_SECONDS: i64 = 120;
 
-/// `failing` is the number of pods that show the fault now.
-pub fn of(
-    fault: &Fault,
-    workload: Option<&Workload>,
-    failing: i32,
-    lasted_seconds: i64,
-) -> Severity {
+pub fn of(fault: &Fault, outage: Outage, lasted_seconds: i64) -> Severity {
     use SignalClass as C;
     let (kind, reason) = (fault.spec.subject.kind.as_str(), fault.spec.reason.as_str());
     let may_pass = match fault.class {
@@ -37,10 +31,10 @@ pub fn of(
             Severity::Low
         }
         C::Job | C::Autoscaler | C::Delivery | C::Alert => Severity::Medium,
-        _ => match workload.map(|workload| workload.outage(failing)) {
-            Some(Outage::Total) => Severity::Critical,
-            Some(Outage::Half) => Severity::High,
-            Some(Outage::UnderHalf | Outage::None) | None => Severity::Medium,
+        _ => match outage {
+            Outage::Total => Severity::Critical,
+            Outage::Half => Severity::High,
+            Outage::UnderHalf | Outage::None => Severity::Medium,
         },
     }
 }

@@ -6,6 +6,7 @@ use stanch_api::{About, ObjectRef, Signal};
 
 use super::{
     explain::{may_be_kubelets_kill, may_be_stopped_by_kubelet},
+    family::Family,
     mask::is_random_suffix,
     seen::{Seen, SeenEvent},
 };
@@ -88,6 +89,7 @@ pub struct Snapshot {
     restarts: HashMap<ObjectRef, HashMap<String, u32>>,
     /// The kubelets' Killing Events, by the pod's UID.
     kills: HashMap<String, Vec<SeenEvent>>,
+    family: Family,
 }
 
 /// An object among its owners.
@@ -105,6 +107,7 @@ pub struct Place<'a> {
 
 impl Snapshot {
     pub fn insert(&mut self, object: Seen) {
+        self.family.insert(&object);
         let statuses = object.container_statuses();
         let restarts = statuses.fold(0, |sum: u32, one| sum.saturating_add(one.restart_count));
         if restarts > 0
@@ -116,6 +119,18 @@ impl Snapshot {
         if let Some(address) = address(&object.reference()) {
             self.objects.insert(address, Some(object));
         }
+    }
+
+    /// Takes in an object that only counts towards its owner or its release.
+    pub fn insert_relative(&mut self, object: &Seen) {
+        // What was read singly is newer than a list from the cache.
+        if address(&object.reference()).is_some_and(|at| !self.objects.contains_key(&at)) {
+            self.family.insert(object);
+        }
+    }
+
+    pub(super) fn family(&self) -> &Family {
+        &self.family
     }
 
     /// Records that an address which [`Self::wanted`] gave has no object.

@@ -78,7 +78,7 @@ const CAUSES: &[Known] = known! {
         "Check sourceRef, and that source's status.";
     "health-check": "health check failed|timeout waiting for|timed out waiting for the condition|not ready. status:|helm * failed*context deadline"
         => "what it applied does not become healthy",
-        "Follow the incident of the workload that it names.";
+        "Look at the workload that is not ready. Where Helm names none, list the release's with `kubectl get deploy,sts,ds -A -l helm.toolkit.fluxcd.io/name=NAME`.";
 };
 
 pub(super) fn diagnose(facts: &Facts) -> Option<Diagnosis> {

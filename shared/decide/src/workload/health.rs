@@ -89,6 +89,17 @@ pub enum Outage {
     Total,
 }
 
+impl Outage {
+    pub fn of(desired: i32, up: i32) -> Self {
+        match desired.saturating_sub(up) {
+            ..=0 => Self::None,
+            _ if up == 0 && desired > 1 => Self::Total,
+            down if down >= up => Self::Half,
+            _ => Self::UnderHalf,
+        }
+    }
+}
+
 impl Workload {
     /// Judges by the counts, and by those of its pods that the caller has to show. Where none of a
     /// scheduled workload's has ended, a run that succeeded at or after `succeeded_since` will do.
@@ -132,12 +143,9 @@ impl Workload {
             ..
         } = self.replicas;
         let up = ready.min(existing.saturating_sub(failing).max(0));
-        match desired.saturating_sub(up) {
-            _ if !matches!(self.kind.runs, Runs::Always(_)) => Outage::None,
-            ..=0 => Outage::None,
-            _ if up == 0 && desired > 1 => Outage::Total,
-            down if down >= up => Outage::Half,
-            _ => Outage::UnderHalf,
+        match self.kind.runs {
+            Runs::Always(_) => Outage::of(desired, up),
+            Runs::Once { .. } | Runs::OnSchedule { .. } => Outage::None,
         }
     }
 }

@@ -4,6 +4,7 @@ mod classes;
 mod episodes;
 mod fingerprints;
 mod kubelet;
+mod owners;
 mod pods;
 
 use jiff::{SignedDuration, Timestamp};

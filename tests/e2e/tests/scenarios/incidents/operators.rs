@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use stanch_api::{Decision, IncidentPhase as Phase, Managed};
+use stanch_api::{Decision, IncidentPhase as Phase, Managed, Severity};
 use stanch_e2e::{World, fixtures::SHOP};
 
 #[tokio::test]
@@ -18,6 +18,7 @@ async fn an_operators_pod_is_diagnosed_and_its_incident_ends_with_it() -> Result
     world.cluster.apply(&pod.to_string()).await?;
 
     let incident = world.incident("orders", Phase::Hypothesized).await?;
+    assert_eq!(incident.state().severity, Some(Severity::High));
     let hypothesis = incident.state().hypothesis.clone().unwrap();
     assert!(
         hypothesis.by == "rule/memory" && hypothesis.cause.contains("256Mi"),
