@@ -186,7 +186,8 @@ Resources:
 
   # A failed message blocks its group until it is visible again, so each visibility timeout is only
   # a little over the function's own. MaximumConcurrency caps the load on the API server and, unlike
-  # reserved concurrency, uses up no receives.
+  # reserved concurrency, uses up no receives. SQS has no priorities, so each function between a
+  # fault and its page has a second queue, with a concurrency of its own, for what may be Critical.
 
   DetectFunction:
     Type: AWS::Serverless::Function
@@ -205,11 +206,27 @@ Resources:
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: { MaximumConcurrency: 5 }
+        UrgentQueue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt DetectUrgentQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: 5 }
 
   DetectQueue:
     Type: AWS::SQS::Queue
     Properties:
       QueueName: !Sub ${AWS::StackName}-detect.fifo
+      FifoQueue: true
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 90
+      RedrivePolicy: { deadLetterTargetArn: !GetAtt DetectDeadLetters.Arn, maxReceiveCount: 5 }
+
+  DetectUrgentQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-detect-urgent.fifo
       FifoQueue: true
       SqsManagedSseEnabled: true
       VisibilityTimeout: 90
@@ -238,7 +255,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
-                Resource: !GetAtt DetectQueue.Arn
+                Resource: [!GetAtt DetectQueue.Arn, !GetAtt DetectUrgentQueue.Arn]
               - !If
                 - IsEks
                 - !Ref AWS::NoValue
@@ -271,11 +288,27 @@ Resources:
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: { MaximumConcurrency: 5 }
+        UrgentQueue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt TriageUrgentQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: 5 }
 
   TriageQueue:
     Type: AWS::SQS::Queue
     Properties:
       QueueName: !Sub ${AWS::StackName}-triage.fifo
+      FifoQueue: true
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 90
+      RedrivePolicy: { deadLetterTargetArn: !GetAtt TriageDeadLetters.Arn, maxReceiveCount: 5 }
+
+  TriageUrgentQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-triage-urgent.fifo
       FifoQueue: true
       SqsManagedSseEnabled: true
       VisibilityTimeout: 90
@@ -304,7 +337,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
-                Resource: !GetAtt TriageQueue.Arn
+                Resource: [!GetAtt TriageQueue.Arn, !GetAtt TriageUrgentQueue.Arn]
               - !If
                 - IsEks
                 - !Ref AWS::NoValue
@@ -337,11 +370,27 @@ Resources:
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: { MaximumConcurrency: 8 }
+        UrgentQueue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt InvestigateUrgentQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: 8 }
 
   InvestigateQueue:
     Type: AWS::SQS::Queue
     Properties:
       QueueName: !Sub ${AWS::StackName}-investigate.fifo
+      FifoQueue: true
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 330
+      RedrivePolicy: { deadLetterTargetArn: !GetAtt InvestigateDeadLetters.Arn, maxReceiveCount: 5 }
+
+  InvestigateUrgentQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-investigate-urgent.fifo
       FifoQueue: true
       SqsManagedSseEnabled: true
       VisibilityTimeout: 330
@@ -370,7 +419,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
-                Resource: !GetAtt InvestigateQueue.Arn
+                Resource: [!GetAtt InvestigateQueue.Arn, !GetAtt InvestigateUrgentQueue.Arn]
               - !If
                 - IsEks
                 - !Ref AWS::NoValue
@@ -609,11 +658,27 @@ Resources:
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: { MaximumConcurrency: 2 }
+        UrgentQueue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt NotifyUrgentQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: 2 }
 
   NotifyQueue:
     Type: AWS::SQS::Queue
     Properties:
       QueueName: !Sub ${AWS::StackName}-notify.fifo
+      FifoQueue: true
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 150
+      RedrivePolicy: { deadLetterTargetArn: !GetAtt NotifyDeadLetters.Arn, maxReceiveCount: 5 }
+
+  NotifyUrgentQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-notify-urgent.fifo
       FifoQueue: true
       SqsManagedSseEnabled: true
       VisibilityTimeout: 150
@@ -642,7 +707,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
-                Resource: !GetAtt NotifyQueue.Arn
+                Resource: [!GetAtt NotifyQueue.Arn, !GetAtt NotifyUrgentQueue.Arn]
               - !If
                 - IsEks
                 - !Ref AWS::NoValue
@@ -755,6 +820,7 @@ Resources:
                 Action: sqs:SendMessage
                 Resource:
                   - !GetAtt DetectQueue.Arn
+                  - !GetAtt DetectUrgentQueue.Arn
                   - !GetAtt PolicyQueue.Arn
                   - !GetAtt PullRequestQueue.Arn
               - !If
@@ -807,12 +873,16 @@ Resources:
             Action: ["sqs:SendMessage", "sqs:GetQueueAttributes"]
             Resource:
               - !GetAtt DetectQueue.Arn
+              - !GetAtt DetectUrgentQueue.Arn
               - !GetAtt TriageQueue.Arn
+              - !GetAtt TriageUrgentQueue.Arn
               - !GetAtt InvestigateQueue.Arn
+              - !GetAtt InvestigateUrgentQueue.Arn
               - !GetAtt PolicyQueue.Arn
               - !GetAtt PullRequestQueue.Arn
               - !GetAtt VerifyQueue.Arn
               - !GetAtt NotifyQueue.Arn
+              - !GetAtt NotifyUrgentQueue.Arn
               - !GetAtt ConfigQueue.Arn
 
   ForwarderRole:
@@ -1037,6 +1107,55 @@ Resources:
               Namespace: AWS/SQS
               MetricName: ApproximateAgeOfOldestMessage
               Dimensions: [{ Name: QueueName, Value: !GetAtt ConfigQueue.QueueName }]
+
+  # An alarm holds at most ten metrics.
+  UrgentQueueAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An urgent message has waited for over ten minutes. Run stanch doctor.
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 600
+      EvaluationPeriods: 1
+      TreatMissingData: notBreaching
+      Metrics:
+        - { Id: worst, Expression: MAX(METRICS()) }
+        - Id: detect
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Maximum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateAgeOfOldestMessage
+              Dimensions: [{ Name: QueueName, Value: !GetAtt DetectUrgentQueue.QueueName }]
+        - Id: triage
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Maximum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateAgeOfOldestMessage
+              Dimensions: [{ Name: QueueName, Value: !GetAtt TriageUrgentQueue.QueueName }]
+        - Id: investigate
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Maximum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateAgeOfOldestMessage
+              Dimensions: [{ Name: QueueName, Value: !GetAtt InvestigateUrgentQueue.QueueName }]
+        - Id: notify
+          ReturnData: false
+          MetricStat:
+            Period: 300
+            Stat: Maximum
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateAgeOfOldestMessage
+              Dimensions: [{ Name: QueueName, Value: !GetAtt NotifyUrgentQueue.QueueName }]
 
 Outputs:
   HelmArguments:

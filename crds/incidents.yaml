@@ -592,6 +592,7 @@ spec:
         - spec
         type: object
     selectableFields:
+    - jsonPath: .spec.subject.namespace
     - jsonPath: .status.phase
     - jsonPath: .status.remediation.name
     - jsonPath: .status.unsent

@@ -25,7 +25,6 @@ pub struct Census {
     pub workloads: BTreeSet<String>,
     /// How many of the pods that it selects each other SREWatch wins, by namespace/name.
     pub lost: BTreeMap<String, u64>,
-    pub open_incidents: u64,
 }
 
 pub async fn take(cluster: &Cluster, watch: &SREWatch, watches: &[SREWatch]) -> Result<Census> {
@@ -83,6 +82,11 @@ pub async fn take(cluster: &Cluster, watch: &SREWatch, watches: &[SREWatch]) -> 
         }
     })
     .await?;
+    Ok(census)
+}
+
+/// For a look that comes with no count, as before the forwarder has listed the incidents.
+pub async fn open_incidents(cluster: &Cluster, watch: &SREWatch) -> Result<u64> {
     // The phase label lags, so it only spares reading the incidents that closed long ago.
     let selector = format!(
         "{}={},{} notin (Resolved,PostMortemed)",
@@ -93,11 +97,10 @@ pub async fn take(cluster: &Cluster, watch: &SREWatch, watches: &[SREWatch]) -> 
     let incidents: Vec<Incident> = cluster
         .list(watch.namespace().as_deref(), &selector)
         .await?;
-    census.open_incidents = incidents
+    let open = incidents
         .iter()
-        .filter(|incident| !incident.state().phase.is_closed())
-        .count() as u64;
-    Ok(census)
+        .filter(|one| !one.state().phase.is_closed());
+    Ok(open.count() as u64)
 }
 
 async fn each<K: Resource<DynamicType = ()>>(

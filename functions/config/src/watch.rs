@@ -26,6 +26,10 @@ pub async fn reconcile(context: &Context, look: &Look) -> anyhow::Result<()> {
     };
     let (spec, mut problems) = (&watch.spec, own_problems(watch));
     let census = census::take(cluster, watch, &watches).await?;
+    let open_incidents = match look.open_incidents {
+        Some(counted) => counted,
+        None => census::open_incidents(cluster, watch).await?,
+    };
     let shadow = shadow(census.pods, &census.lost);
     publish::publish(cluster, watch, census.workloads, watches.len()).await?;
     let detection =
@@ -53,7 +57,7 @@ pub async fn reconcile(context: &Context, look: &Look) -> anyhow::Result<()> {
         watch.mark_observed();
         let status = watch.state_mut();
         status.watched_pods = Some(census.pods);
-        status.open_incidents = Some(census.open_incidents);
+        status.open_incidents = Some(open_incidents);
         status.detection_policy.clone_from(&detection);
         status.investigation_policy.clone_from(&investigation);
         set_ready(&mut status.conditions, &problems, context);

@@ -1,5 +1,6 @@
 //! `detect`: signals become deduplicated Incidents and SensitiveDataFindings.
 
+mod incidents;
 mod live;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,15 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context as _;
 use jiff::SignedDuration;
 use kube::ResourceExt;
-use stanch_api::{
-    DetectionPolicy, Function, Incident, IncidentPhase, Managed, Message, SREWatch, names,
-};
+use stanch_api::{DetectionPolicy, Function, Incident, IncidentPhase, Managed, Message, SREWatch};
 use stanch_decide::detection::{
     Fault,
     episode::{self, Step},
     judge::{Court, home_of},
+    storm,
 };
 use stanch_runtime::{ClusterError, Context};
+
+use crate::incidents::Freshness;
 
 /// Another writer can get in first only by closing or creating the incident, which is rare.
 const MAX_ATTEMPTS: usize = 3;
@@ -67,8 +69,8 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
             .or_default()
             .push(fault);
     }
-    for faults in by_subject.values() {
-        match record(&context, faults).await {
+    for faults in by_subject.into_values() {
+        match record(&context, identity, faults).await {
             // The namespace is being deleted, and its SREWatch with it.
             Err(ClusterError::Forbidden(why)) if why.contains("being terminated") => {}
             recorded => recorded.context("cannot record an incident")?,
@@ -78,9 +80,9 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
 }
 
 /// Records the faults of one subject, with one status write for each incident that they change.
-async fn record(context: &Context, faults: &[Fault]) -> Result<(), ClusterError> {
+async fn record(context: &Context, identity: &str, faults: Vec<Fault>) -> Result<(), ClusterError> {
     // A finding blocks only the incidents that it precedes.
-    for fault in faults {
+    for fault in &faults {
         for (source, kinds) in &fault.secrets {
             context
                 .cluster
@@ -91,8 +93,44 @@ async fn record(context: &Context, faults: &[Fault]) -> Result<(), ClusterError>
     if faults.iter().all(|fault| fault.occurrences.is_empty()) {
         return Ok(());
     }
-    // Counting is guarded by a compare-and-swap, so it may start from a cache. Opening is not.
-    let mut incidents = incidents_for(context, faults, Freshness::Cached).await?;
+    let (cluster, now) = (&context.cluster, context.now());
+    let known = incidents::of(cluster, &faults, Freshness::Cached).await?;
+    let (mut own, mut folded, mut open) = (Vec::new(), Vec::new(), None);
+    for fault in faults {
+        if storm::may_fold(&fault, &known, now) {
+            let count = match open {
+                Some(count) => count,
+                None => incidents::count_minor(cluster, &fault.watch).await?,
+            };
+            if let Some(fault) = storm::fold(&fault, count, identity) {
+                open = Some(count);
+                folded.push(fault);
+                continue;
+            }
+            open = Some(count + 1);
+        }
+        own.push(fault);
+    }
+    count_or_open(context, &own, known).await?;
+    let Some(open) = open.filter(|_| !folded.is_empty()) else {
+        return Ok(());
+    };
+    let mut known = incidents::of(cluster, &folded, Freshness::Cached).await?;
+    let home = folded[0].spec.subject.clone();
+    let widen = |fault| storm::widen(fault, &known, open, identity, now);
+    let folded: Vec<_> = folded.into_iter().map(widen).collect();
+    if folded.iter().any(|fault| fault.spec.subject != home) {
+        known = incidents::of(cluster, &folded, Freshness::Cached).await?;
+    }
+    count_or_open(context, &folded, known).await
+}
+
+/// Counting is guarded by a compare-and-swap, so it may start from a cache. Opening is not.
+async fn count_or_open(
+    context: &Context,
+    faults: &[Fault],
+    mut incidents: Vec<Incident>,
+) -> Result<(), ClusterError> {
     let opens = |fault| {
         matches!(
             episode::step(fault, &incidents, context.now()),
@@ -100,21 +138,16 @@ async fn record(context: &Context, faults: &[Fault]) -> Result<(), ClusterError>
         )
     };
     if faults.iter().any(opens) {
-        incidents = incidents_for(context, faults, Freshness::Current).await?;
+        incidents = incidents::of(&context.cluster, faults, Freshness::Current).await?;
     }
     for _ in 1..MAX_ATTEMPTS {
         match try_to_record(context, faults, incidents).await {
             Err(ClusterError::Conflict(_)) => {}
             done => return done,
         }
-        incidents = incidents_for(context, faults, Freshness::Current).await?;
+        incidents = incidents::of(&context.cluster, faults, Freshness::Current).await?;
     }
     try_to_record(context, faults, incidents).await
-}
-
-enum Freshness {
-    Cached,
-    Current,
 }
 
 async fn try_to_record(
@@ -160,36 +193,6 @@ async fn try_to_record(
         }
     }
     Ok(())
-}
-
-async fn incidents_for(
-    context: &Context,
-    faults: &[Fault],
-    freshness: Freshness,
-) -> Result<Vec<Incident>, ClusterError> {
-    let subjects = faults
-        .iter()
-        .flat_map(|fault| [&fault.spec.subject].into_iter().chain(fault.blamed.all()));
-    let workloads: BTreeSet<_> = subjects
-        .map(|subject| names::label_value(&subject.name))
-        .collect();
-    let selector = format!(
-        "{} in ({})",
-        names::WORKLOAD_LABEL,
-        Vec::from_iter(workloads).join(",")
-    );
-    let mut incidents: Vec<Incident> = match freshness {
-        Freshness::Cached => {
-            live::list_cached::<Incident, _>(&context.cluster, None, &selector).await?
-        }
-        Freshness::Current => context.cluster.list(None, &selector).await?,
-    };
-    // An Incident that someone made in a third namespace must not swallow the real one.
-    incidents.retain(|incident| {
-        let namespace = incident.metadata.namespace.as_deref();
-        namespace == Some(names::SYSTEM_NAMESPACE) || namespace == home_of(&incident.spec.subject)
-    });
-    Ok(incidents)
 }
 
 /// Only these two phases have a use for it, which spares the others two reads.

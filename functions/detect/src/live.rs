@@ -155,7 +155,7 @@ async fn list_pods(cluster: &Cluster, signals: &[Signal], snapshot: &mut Snapsho
 
 /// Lists from the API server's cache, which may be a moment behind. With an older etcd, a list that
 /// is up to date decodes every object of the kind, whatever its selector.
-pub async fn list_cached<K, T>(
+async fn list_cached<K, T>(
     cluster: &Cluster,
     namespace: Option<&str>,
     labels: &str,
@@ -169,7 +169,7 @@ where
 }
 
 /// Skips the items that cannot be decoded.
-async fn list<K, T>(
+pub async fn list<K, T>(
     cluster: &Cluster,
     namespace: Option<&str>,
     params: &ListParams,

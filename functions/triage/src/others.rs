@@ -5,8 +5,8 @@ use std::collections::{HashMap, hash_map::Entry};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{ResourceExt, api::ListParams};
 use stanch_api::{
-    EventType, Function, Incident, IncidentPhase as Phase, Kind, Look, Managed, RemediationRequest,
-    SensitiveDataFinding, names,
+    EventType, Function, Incident, IncidentPhase as Phase, IncidentRef, Kind, Look, Managed,
+    RemediationRequest, SensitiveDataFinding, names,
 };
 use stanch_decide::triage;
 use stanch_runtime::{ClusterError, Context};
@@ -36,12 +36,8 @@ pub async fn carry_request_news(context: &Context, look: &Look) -> anyhow::Resul
         let following = incidents(context, look.namespace.as_deref(), &following).await?;
         return Ok(wake_all(context, following).await?);
     };
-    let incident = Look {
-        kind: Kind::Incident,
-        namespace: look.namespace.clone(),
-        name: request.spec.incident_ref.name.clone(),
-        uid: request.spec.incident_ref.uid.clone(),
-    };
+    let IncidentRef { name, uid } = request.spec.incident_ref.clone();
+    let incident = Look::new(Kind::Incident, look.namespace.clone(), name, uid);
     incident::reconcile(context, &incident).await?;
     let done = context.update_status(&request, |request| {
         request.wake_at_mut().clear(Function::Triage);

@@ -34,7 +34,8 @@ const MAX_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Backlog {
-    namespaces: HashMap<String, Lane>,
+    /// By namespace, and whether the signals are urgent.
+    namespaces: HashMap<(String, bool), Lane>,
     bytes: usize,
 }
 
@@ -62,11 +63,12 @@ fn namespace_of(workload: &str) -> &str {
 }
 
 impl Backlog {
-    pub fn has_room_for(&self, workload: &str, origin: Origin) -> bool {
+    pub fn has_room_for(&self, workload: &str, origin: Origin, urgent: bool) -> bool {
         let is_quiet = || {
-            self.namespaces
-                .get(namespace_of(workload))
-                .is_none_or(|lane| lane.bytes < QUIET_NAMESPACE_BYTES)
+            let lane = self
+                .namespaces
+                .get(&(namespace_of(workload).to_owned(), urgent));
+            lane.is_none_or(|lane| lane.bytes < QUIET_NAMESPACE_BYTES)
         };
         self.bytes < FULL_BYTES
             || (self.bytes < MAX_BYTES && (origin == Origin::Status || is_quiet()))
@@ -82,10 +84,10 @@ impl Backlog {
     }
 
     /// `workload` is namespace/name. Says whether anything has become due sooner.
-    pub fn add(&mut self, workload: &str, signal: Signal, now: Timestamp) -> bool {
+    pub fn add(&mut self, workload: &str, signal: Signal, urgent: bool, now: Timestamp) -> bool {
         let lane = self
             .namespaces
-            .entry(namespace_of(workload).to_owned())
+            .entry((namespace_of(workload).to_owned(), urgent))
             .or_default();
         let name: Arc<str> = workload.into();
         let workload = lane
@@ -127,11 +129,12 @@ impl Backlog {
         sooner
     }
 
-    /// The messages that are due, a namespace at a time.
-    pub fn take(&mut self, stands: Stands, now: Timestamp) -> Vec<Signals> {
+    /// The messages that are due for one of the two queues, a namespace at a time.
+    pub fn take(&mut self, urgent: bool, stands: Stands, now: Timestamp) -> Vec<Signals> {
         let mut lanes: Vec<_> = self
             .namespaces
-            .values_mut()
+            .iter_mut()
+            .filter_map(|(key, lane)| (key.1 == urgent).then_some(lane))
             .filter(|lane| lane.next_due().is_some_and(|due| due <= now))
             .collect();
         lanes.sort_by_key(|lane| lane.paced_until);
@@ -140,7 +143,7 @@ impl Backlog {
             lanes.truncate(MAX_MESSAGES_AT_ONCE - messages.len());
             lanes.retain_mut(|lane| {
                 let before = lane.bytes;
-                messages.extend(lane.take(stands, self.bytes > TIGHT_BYTES, now));
+                messages.extend(lane.take(urgent, stands, self.bytes > TIGHT_BYTES, now));
                 self.bytes = self.bytes - before + lane.bytes;
                 lane.next_due().is_some_and(|due| due <= now)
             });
@@ -150,8 +153,9 @@ impl Backlog {
         messages
     }
 
-    pub fn next_due(&self) -> Option<Timestamp> {
-        self.namespaces.values().filter_map(Lane::next_due).min()
+    pub fn next_due(&self, urgent: bool) -> Option<Timestamp> {
+        let lanes = self.namespaces.iter().filter(|(key, _)| key.1 == urgent);
+        lanes.filter_map(|(_, lane)| lane.next_due()).min()
     }
 
     /// When the oldest unsent signal was seen.
@@ -172,7 +176,13 @@ impl Lane {
     }
 
     /// Serves the workload that is first in line, which may turn out to have nothing to say.
-    fn take(&mut self, stands: Stands, tight: bool, now: Timestamp) -> Option<Signals> {
+    fn take(
+        &mut self,
+        urgent: bool,
+        stands: Stands,
+        tight: bool,
+        now: Timestamp,
+    ) -> Option<Signals> {
         let (due, name) = self.due.pop_first()?;
         let workload = self.workloads.get_mut(&name)?;
         let reminds = workload.remind_at <= now;
@@ -210,6 +220,7 @@ impl Lane {
         }
         (!signals.is_empty()).then(|| Signals {
             workload: name.to_string(),
+            urgent,
             signals,
         })
     }
@@ -263,8 +274,8 @@ mod tests {
 
     fn drain(backlog: &mut Backlog, stands: Stands, now: Timestamp) -> Vec<Signals> {
         let mut messages = Vec::new();
-        while backlog.next_due().is_some_and(|due| due <= now) {
-            messages.extend(backlog.take(stands, now));
+        while backlog.next_due(false).is_some_and(|due| due <= now) {
+            messages.extend(backlog.take(false, stands, now));
         }
         messages
     }
@@ -285,6 +296,7 @@ mod tests {
             backlog.add(
                 &format!("shop/w{}", id % 100),
                 signal(Origin::Event, "odd", id.cast_unsigned(), 1, now),
+                false,
                 now,
             );
             messages.extend(drain(&mut backlog, NOTHING_STANDS, now));
@@ -308,9 +320,19 @@ mod tests {
         let mut sent_at = Vec::new();
         for second in 0..200 {
             let (now, id) = (at(second * 1000), second.cast_unsigned());
-            backlog.add("shop/web", signal(Origin::Event, "odd", id, 1, now), now);
+            backlog.add(
+                "shop/web",
+                signal(Origin::Event, "odd", id, 1, now),
+                false,
+                now,
+            );
             if second == 152 {
-                backlog.add("shop/web", signal(Origin::Event, "new", id, 1, now), now);
+                backlog.add(
+                    "shop/web",
+                    signal(Origin::Event, "new", id, 1, now),
+                    false,
+                    now,
+                );
             }
             if !drain(&mut backlog, NOTHING_STANDS, now).is_empty() {
                 sent_at.push(second);
@@ -322,11 +344,21 @@ mod tests {
     #[test]
     fn while_the_queue_is_down_repeats_take_no_memory_and_nothing_is_dropped_for_age() {
         let mut backlog = Backlog::default();
-        backlog.add("shop/web", signal(Origin::Event, "odd", 1, 1, at(0)), at(0));
+        backlog.add(
+            "shop/web",
+            signal(Origin::Event, "odd", 1, 1, at(0)),
+            false,
+            at(0),
+        );
         let bytes = backlog.bytes();
         for count in 2..=10_000 {
             let now = at(i64::from(count) * 10_000);
-            backlog.add("shop/web", signal(Origin::Event, "odd", 1, count, now), now);
+            backlog.add(
+                "shop/web",
+                signal(Origin::Event, "odd", 1, count, now),
+                false,
+                now,
+            );
         }
         assert_eq!(
             (backlog.bytes(), backlog.waiting_since()),
@@ -346,18 +378,19 @@ mod tests {
     fn a_namespace_that_floods_holds_up_neither_another_nor_its_own_kills() {
         let (mut backlog, text) = (Backlog::default(), "long ".repeat(200));
         let mut id = 0;
-        while backlog.has_room_for("noisy/w", Origin::Event) {
+        while backlog.has_room_for("noisy/w", Origin::Event, false) {
             id += 1;
             backlog.add(
                 &format!("noisy/w{id}"),
                 signal(Origin::Event, &text, id, 1, at(0)),
+                false,
                 at(0),
             );
         }
         assert!(drain(&mut backlog, NOTHING_STANDS, at(0)).len() <= 21);
         for (workload, origin) in [("quiet/web", Origin::Event), ("noisy/web", Origin::Status)] {
-            assert!(backlog.has_room_for(workload, origin));
-            backlog.add(workload, signal(origin, "new", 0, 1, at(1)), at(1));
+            assert!(backlog.has_room_for(workload, origin, false));
+            backlog.add(workload, signal(origin, "new", 0, 1, at(1)), false, at(1));
         }
         let next: BTreeSet<_> = drain(&mut backlog, NOTHING_STANDS, at(50))
             .into_iter()
@@ -370,9 +403,27 @@ mod tests {
     }
 
     #[test]
+    fn an_urgent_signal_goes_at_once_while_the_ordinary_queue_takes_nothing() {
+        let mut backlog = Backlog::default();
+        for id in 0..2000 {
+            let minor = signal(Origin::Event, "odd", id, 1, at(0));
+            backlog.add(&format!("shop/w{id}"), minor, false, at(0));
+        }
+        let kill = signal(Origin::Status, "killed", 0, 1, at(1));
+        backlog.add("shop/w1999", kill, true, at(1));
+        let sent = backlog.take(true, NOTHING_STANDS, at(1));
+        assert!(matches!(&sent[..], [one] if one.urgent && one.signals.len() == 1));
+    }
+
+    #[test]
     fn what_stands_is_sent_again_every_few_minutes_and_then_forgotten() {
         let mut backlog = Backlog::default();
-        backlog.add("shop/web", signal(Origin::Event, "odd", 1, 1, at(0)), at(0));
+        backlog.add(
+            "shop/web",
+            signal(Origin::Event, "odd", 1, 1, at(0)),
+            false,
+            at(0),
+        );
         let sent = (0..1500)
             .filter(|second| !drain(&mut backlog, &|_, _| true, at(second * 1000)).is_empty());
         assert_eq!(
@@ -380,6 +431,6 @@ mod tests {
             [0, 10, 30, 70, 150, 310, 610, 910, 1210]
         );
         assert_eq!(drain(&mut backlog, NOTHING_STANDS, at(2_000_000)), []);
-        assert_eq!((backlog.bytes(), backlog.next_due()), (0, None));
+        assert_eq!((backlog.bytes(), backlog.next_due(false)), (0, None));
     }
 }

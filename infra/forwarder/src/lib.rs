@@ -116,7 +116,7 @@ trait Outbox {
 }
 
 impl Forwarder {
-    /// Sends what is due, for ever. Each queue has its own pump, so one that hangs delays no other.
+    /// Sends what is due, for ever. Each queue has its own pump, so one that is full delays no other.
     async fn pump(&self, to: Function, outbox: impl Outbox) {
         const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(100);
         const LAST_RETRY: SignedDuration = SignedDuration::from_secs(5);

@@ -1,12 +1,20 @@
 //! Watching Stanch's own objects, and waking the functions that they ask for.
 
+use std::collections::HashSet;
+
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 use stanch_api::{Function, Kind, Message, names};
 use tokio::sync::watch::Sender;
 
-use crate::{Forwarder, Outbox, lifecycle::Own, locked, timers::Timers, watch::Target};
+use crate::{
+    Forwarder, Outbox,
+    lifecycle::Own,
+    locked,
+    timers::{Queue, Timers},
+    watch::Target,
+};
 
 impl Forwarder {
     pub(crate) async fn forward_looks(&self) {
@@ -22,14 +30,13 @@ impl Forwarder {
         let readers = Function::CONSUMERS
             .into_iter()
             .filter(|&to| to != Function::Detect);
-        let pumps = readers.map(|to| {
-            self.pump(
+        let queues = readers.flat_map(|to| [Queue::of(to, false), Queue::of(to, true)]);
+        let pumps = queues.collect::<HashSet<_>>().into_iter().map(|to| {
+            let looks = Looks {
+                forwarder: self,
                 to,
-                Looks {
-                    forwarder: self,
-                    to,
-                },
-            )
+            };
+            self.pump(to.function, looks)
         });
         tokio::join!(join_all(watches), join_all(pumps));
     }
@@ -53,7 +60,7 @@ impl Forwarder {
 
 struct Looks<'a> {
     forwarder: &'a Forwarder,
-    to: Function,
+    to: Queue,
 }
 
 impl Outbox for Looks<'_> {
@@ -65,7 +72,7 @@ impl Outbox for Looks<'_> {
     fn put_back(&self, messages: Vec<Message>, now: Timestamp) {
         for message in messages {
             if let Message::Look(look) = message {
-                locked(&self.forwarder.timers).send_once(self.to, look, now);
+                locked(&self.forwarder.timers).send_once(self.to.function, look, now);
             }
         }
     }

@@ -7,11 +7,11 @@ use flate2::read::GzDecoder;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
-use stanch_api::{DetectionPolicySpec, Incident, Signal};
+use stanch_api::{DetectionPolicySpec, Incident, Origin, Signal};
 use stanch_decide::detection::{
     Snapshot,
     episode::{self, Step},
-    guess_workload,
+    guess_workload, is_urgent,
     observe::{self, Sighting},
     replay,
     seen::{Seen, SeenEvent},
@@ -155,15 +155,17 @@ impl Player {
         }
         for sighting in sightings {
             let workload = format!("recorded/{}", guess_workload(&sighting.source.about));
-            self.backlog
-                .add(&workload, sighting.into_signal(change.at), change.at);
+            let is_unwell = || self.index.stands(Origin::Event, &sighting.source);
+            let urgent = is_urgent(&sighting.shape, &sighting.source.about.object, is_unwell);
+            let signal = sighting.into_signal(change.at);
+            self.backlog.add(&workload, signal, urgent, change.at);
         }
     }
 
     fn detect(&mut self, now: Timestamp) {
-        let messages =
-            (self.backlog).take(&|origin, source| self.index.stands(origin, source), now);
-        for message in messages {
+        let stands = |origin, source: &_| self.index.stands(origin, source);
+        let messages = [true, false].map(|urgent| self.backlog.take(urgent, &stands, now));
+        for message in messages.into_iter().flatten() {
             let snapshot = self.read(&message.signals);
             for fault in replay::faults(
                 &message.signals,

@@ -11,7 +11,7 @@ use kube::runtime::watcher::Event;
 use serde::Deserialize;
 use stanch_api::{Function, Kind, Look, Message, Origin, PublishedWatch, names};
 use stanch_decide::detection::{
-    guess_workload,
+    guess_workload, is_urgent,
     observe::{self, Sighting},
     seen::{Seen, SeenEvent},
 };
@@ -78,10 +78,15 @@ impl Forwarder {
                 }
             }
         };
+        let signals = |urgent| Signals {
+            forwarder: self,
+            urgent,
+        };
         tokio::join!(
             self.follow_config_map(&published),
             watches,
-            self.pump(Function::Detect, Signals(self)),
+            self.pump(Function::Detect, signals(true)),
+            self.pump(Function::Detect, signals(false)),
             self.measure_backlog()
         );
     }
@@ -216,15 +221,18 @@ impl Forwarder {
             about.object.namespace.as_deref().unwrap_or_default(),
             guess_workload(about)
         );
+        // Asked only of an Event: whoever admits a status holds the index.
+        let is_unwell = || locked(&self.index).stands(Origin::Event, &sighting.source);
+        let urgent = is_urgent(&sighting.shape, &about.object, is_unwell);
         let (mut backlog, now) = (locked(&self.backlog), self.clock.now());
-        if !backlog.has_room_for(&workload, sighting.shape.origin) {
+        if !backlog.has_room_for(&workload, sighting.shape.origin, urgent) {
             return false;
         }
         self.metrics.count_signal(
             sighting.shape.origin == Origin::Event,
             !sighting.secrets.is_empty(),
         );
-        if backlog.add(&workload, sighting.into_signal(now), now) {
+        if backlog.add(&workload, sighting.into_signal(now), urgent, now) {
             self.backlog_changed.send_replace(());
         }
         true
@@ -298,12 +306,19 @@ impl Forwarder {
     }
 }
 
-struct Signals<'a>(&'a Forwarder);
+struct Signals<'a> {
+    forwarder: &'a Forwarder,
+    urgent: bool,
+}
 
 impl Outbox for Signals<'_> {
     fn take(&self, now: Timestamp) -> Vec<Message> {
-        let index = locked(&self.0.index);
-        let due = locked(&self.0.backlog).take(&|origin, source| index.stands(origin, source), now);
+        let index = locked(&self.forwarder.index);
+        let due = locked(&self.forwarder.backlog).take(
+            self.urgent,
+            &|origin, source| index.stands(origin, source),
+            now,
+        );
         due.into_iter().map(Message::Signals).collect()
     }
 
@@ -311,17 +326,17 @@ impl Outbox for Signals<'_> {
         for message in messages {
             if let Message::Signals(unsent) = message {
                 for signal in unsent.signals {
-                    locked(&self.0.backlog).add(&unsent.workload, signal, now);
+                    locked(&self.forwarder.backlog).add(&unsent.workload, signal, self.urgent, now);
                 }
             }
         }
     }
 
     fn next_due(&self) -> Option<Timestamp> {
-        locked(&self.0.backlog).next_due()
+        locked(&self.forwarder.backlog).next_due(self.urgent)
     }
 
     fn changed(&self) -> &Sender<()> {
-        &self.0.backlog_changed
+        &self.forwarder.backlog_changed
     }
 }

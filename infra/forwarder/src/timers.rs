@@ -17,12 +17,28 @@ const RECHECK_DELAY: SignedDuration = SignedDuration::from_secs(1);
 const RECOUNT_GAP: SignedDuration = SignedDuration::from_secs(20);
 const MAX_TAKEN: usize = 100;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Queue {
+    pub function: Function,
+    urgent: bool,
+}
+
+impl Queue {
+    pub fn of(function: Function, urgent: bool) -> Self {
+        Self {
+            function,
+            urgent: urgent && function.has_urgent_queue(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Timers {
     objects: HashMap<Kind, HashMap<Arc<str>, Tracked>>,
-    schedule: HashMap<Function, BTreeSet<Slot>>,
+    schedule: HashMap<Queue, BTreeSet<Slot>>,
     /// Looks that are sent once.
-    once: HashMap<Function, HashMap<Look, Timestamp>>,
+    once: HashMap<Queue, HashMap<Look, Timestamp>>,
+    has_listed_incidents: bool,
     /// How many pods are watched. Counting them again takes longer the more there are.
     pub pods: usize,
 }
@@ -39,7 +55,7 @@ struct Tracked {
 }
 
 struct Timer {
-    function: Function,
+    queue: Queue,
     asked: Timestamp,
     next: Timestamp,
     repeat: SignedDuration,
@@ -55,17 +71,18 @@ impl Timers {
             (old.timers, old.recount_at)
         });
         let timers = object.due(kind).into_iter().map(|(function, asked)| {
+            let queue = Queue::of(function, look.urgent);
             let same = earlier
                 .iter()
-                .position(|timer| timer.function == function && timer.asked == asked);
+                .position(|timer| timer.queue == queue && timer.asked == asked);
             let fresh = Timer {
-                function,
+                queue,
                 asked,
                 next: asked,
                 repeat: FIRST_REPEAT,
             };
             let timer = same.map_or(fresh, |index| earlier.swap_remove(index));
-            self.schedule.entry(function).or_default().insert((
+            self.schedule.entry(queue).or_default().insert((
                 timer.next,
                 kind,
                 Arc::clone(&uid),
@@ -109,12 +126,13 @@ impl Timers {
         for uid in gone {
             self.delete(kind, &uid, now);
         }
+        self.has_listed_incidents |= kind == Kind::Incident;
     }
 
     fn untrack(&mut self, kind: Kind, uid: &Arc<str>) -> Option<Tracked> {
         let tracked = self.objects.get_mut(&kind)?.remove(uid)?;
         for timer in &tracked.timers {
-            self.schedule.entry(timer.function).or_default().remove(&(
+            self.schedule.entry(timer.queue).or_default().remove(&(
                 timer.next,
                 kind,
                 Arc::clone(uid),
@@ -143,6 +161,7 @@ impl Timers {
     }
 
     pub fn send_once(&mut self, to: Function, look: Look, at: Timestamp) {
+        let to = Queue::of(to, look.urgent);
         let planned = self.once.entry(to).or_default().entry(look).or_insert(at);
         *planned = at.min(*planned);
     }
@@ -174,7 +193,7 @@ impl Timers {
         }
     }
 
-    pub fn take(&mut self, to: Function, now: Timestamp) -> Vec<Look> {
+    pub fn take(&mut self, to: Queue, now: Timestamp) -> Vec<Look> {
         let once = self.once.entry(to).or_default();
         let mut looks: HashSet<_> = once
             .extract_if(|_, at| *at <= now)
@@ -190,8 +209,7 @@ impl Timers {
                 continue;
             };
             let mut timers = tracked.timers.iter_mut();
-            let Some(timer) = timers.find(|timer| timer.function == to && timer.asked == asked)
-            else {
+            let Some(timer) = timers.find(|timer| timer.queue == to && timer.asked == asked) else {
                 continue;
             };
             timer.next = now + timer.repeat;
@@ -199,10 +217,27 @@ impl Timers {
             schedule.insert((timer.next, kind, uid, asked));
             looks.insert(tracked.object.look(kind));
         }
-        looks.into_iter().collect()
+        looks
+            .into_iter()
+            .map(|look| self.with_count(look))
+            .collect()
     }
 
-    pub fn next_due(&self, to: Function) -> Option<Timestamp> {
+    /// Spares `config` a list of every open incident.
+    fn with_count(&self, look: Look) -> Look {
+        if look.kind != Kind::SREWatch || !self.has_listed_incidents {
+            return look;
+        }
+        let (namespace, watch) = (look.namespace.as_deref(), names::label_value(&look.name));
+        let incidents = self.objects.get(&Kind::Incident).into_iter().flatten();
+        let open = incidents.filter(|(_, tracked)| tracked.object.is_open_under(namespace, &watch));
+        Look {
+            open_incidents: Some(open.count() as u64),
+            ..look
+        }
+    }
+
+    pub fn next_due(&self, to: Queue) -> Option<Timestamp> {
         let scheduled = self
             .schedule
             .get(&to)
@@ -242,7 +277,7 @@ mod tests {
         seconds: std::ops::Range<i64>,
     ) -> Vec<i64> {
         seconds
-            .filter(|&second| !timers.take(to, at(second)).is_empty())
+            .filter(|&second| !timers.take(Queue::of(to, false), at(second)).is_empty())
             .collect()
     }
 
@@ -266,7 +301,7 @@ mod tests {
             [60]
         );
         timers.apply(kind, request(&json!({})), at(61));
-        assert_eq!(timers.next_due(Function::Verify), None);
+        assert_eq!(timers.next_due(Queue::of(Function::Verify, false)), None);
     }
 
     #[test]
@@ -277,6 +312,45 @@ mod tests {
         timers.begin_list(kind);
         timers.end_list(kind, at(1));
         assert_eq!(seconds_of_looks(&mut timers, Function::Policy, 1..100), [1]);
-        assert_eq!(timers.next_due(Function::Verify), None);
+        assert_eq!(timers.next_due(Queue::of(Function::Verify, false)), None);
+    }
+
+    fn incident(uid: usize, phase: &str, severity: &str, watch: &str) -> Routable {
+        let metadata = json!({ "uid": uid.to_string(), "namespace": "shop", "labels": { names::WATCH_LABEL: watch } });
+        let status = json!({ "phase": phase, "severity": severity, "wakeAt": { "triage": at(0) } });
+        serde_json::from_value(json!({ "metadata": metadata, "status": status })).unwrap()
+    }
+
+    #[test]
+    fn an_incident_that_turns_critical_leaves_the_line_for_the_urgent_queue() {
+        let (mut timers, urgent) = (Timers::default(), Queue::of(Function::Triage, true));
+        for uid in 0..500 {
+            timers.apply(
+                Kind::Incident,
+                incident(uid, "Detected", "High", "a"),
+                at(0),
+            );
+        }
+        assert_eq!(timers.take(urgent, at(0)), []);
+        let worse = incident(499, "Detected", "Critical", "a");
+        timers.apply(Kind::Incident, worse, at(1));
+        let taken = timers.take(urgent, at(1));
+        assert!(matches!(&taken[..], [look] if look.uid == "499" && look.urgent));
+    }
+
+    #[test]
+    fn a_look_at_an_srewatch_counts_its_open_incidents_once_all_are_known() {
+        let mut timers = Timers::default();
+        let incidents = [("Detected", "a"), ("Resolved", "a"), ("Suppressed", "b")];
+        for (uid, (phase, watch)) in incidents.into_iter().enumerate() {
+            timers.apply(Kind::Incident, incident(uid, phase, "Low", watch), at(0));
+        }
+        let look = Look::new(Kind::SREWatch, Some("shop".into()), "a".into(), "w".into());
+        for expected in [None, Some(1)] {
+            timers.send_once(Function::Config, look.clone(), at(0));
+            let taken = timers.take(Queue::of(Function::Config, false), at(0));
+            assert_eq!(taken[0].open_incidents, expected);
+            timers.end_list(Kind::Incident, at(0));
+        }
     }
 }

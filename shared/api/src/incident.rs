@@ -23,6 +23,7 @@ use crate::{
     namespaced,
     status = "IncidentStatus",
     category = "stanch",
+    selectable = ".spec.subject.namespace",
     selectable = ".status.phase",
     selectable = ".status.remediation.name",
     selectable = ".status.unsent",

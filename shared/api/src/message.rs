@@ -22,6 +22,15 @@ impl Message {
         }
     }
 
+    /// Whether it takes its function's urgent queue. The two queues run side by side, so that nothing
+    /// in the ordinary one holds it up, and a group may have a message under way in each.
+    pub fn is_urgent(&self) -> bool {
+        match self {
+            Self::Look(look) => look.urgent,
+            Self::Signals(signals) => signals.urgent,
+        }
+    }
+
     /// What the message is about, for logs.
     pub fn subject(&self) -> String {
         match self {
@@ -37,23 +46,36 @@ impl Message {
     }
 }
 
-/// "Look at this object". It carries no state, so a duplicate or a late copy is harmless.
+/// "Look at this object". It carries only hints, so a duplicate or a late copy is harmless.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Look {
     pub kind: Kind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     pub name: String,
     pub uid: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urgent: bool,
+    /// For an SREWatch, how many of its incidents the forwarder knows to be open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub open_incidents: Option<u64>,
 }
 
 impl Look {
-    pub fn at<K: Managed>(object: &K) -> Self {
+    pub fn new(kind: Kind, namespace: Option<String>, name: String, uid: String) -> Self {
         Self {
-            kind: K::KIND,
-            namespace: object.namespace(),
-            name: object.name_any(),
-            uid: object.uid().unwrap_or_default(),
+            kind,
+            namespace,
+            name,
+            uid,
+            urgent: false,
+            open_incidents: None,
         }
+    }
+
+    pub fn at<K: Managed>(object: &K) -> Self {
+        let uid = object.uid().unwrap_or_default();
+        Self::new(K::KIND, object.namespace(), object.name_any(), uid)
     }
 }

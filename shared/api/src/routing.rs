@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::{Function, IncidentPhase, Kind, Look, RemediationPhase, WakeAt};
+use crate::{Function, IncidentPhase, Kind, Look, RemediationPhase, Severity, WakeAt};
 
 /// The few fields of any Stanch object that routing depends on.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -51,7 +51,7 @@ struct WatchLabel {
 struct Status {
     observed_generation: Option<i64>,
     phase: String,
-    severity: Option<IgnoredAny>,
+    severity: Option<Severity>,
     verdict: Option<IgnoredAny>,
     pull_request: Option<IgnoredAny>,
     conditions: Vec<Condition>,
@@ -83,7 +83,22 @@ impl Routable {
             namespace: self.metadata.namespace.clone(),
             name: self.metadata.name.clone(),
             uid: self.metadata.uid.clone(),
+            urgent: self.is_urgent(kind),
+            open_incidents: None,
         }
+    }
+
+    /// A channel may have a page to send, and must keep to one queue so that its rounds never overlap.
+    pub fn is_urgent(&self, kind: Kind) -> bool {
+        kind == Kind::NotificationChannel
+            || (kind == Kind::Incident && self.status.severity == Some(Severity::Critical))
+    }
+
+    /// Whether this is an open incident of the SREWatch with this label value.
+    pub fn is_open_under(&self, namespace: Option<&str>, watch: &str) -> bool {
+        self.metadata.labels.watch.as_deref() == Some(watch)
+            && self.metadata.namespace.as_deref() == namespace
+            && self.is_open()
     }
 
     /// Drops what [`Self::routes`] will not need of an earlier version.

@@ -14,6 +14,9 @@ use crate::{ObjectRef, Severity};
 pub struct Signals {
     /// The sender's guess at the workload, as namespace/name. It only groups messages.
     pub workload: String,
+    /// Whether they may turn out to be a Critical fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urgent: bool,
     pub signals: Vec<Signal>,
 }
 

@@ -34,6 +34,14 @@ impl Function {
         Self::Config,
     ];
 
+    /// The functions between a fault and its page. Each has a second queue, for urgent messages.
+    pub const WITH_URGENT_QUEUE: [Self; 4] =
+        [Self::Detect, Self::Triage, Self::Investigate, Self::Notify];
+
+    pub fn has_urgent_queue(self) -> bool {
+        Self::WITH_URGENT_QUEUE.contains(&self)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Detect => "detect",

@@ -79,6 +79,9 @@ impl Template {
         let source = &function["Events"]["Queue"]["Properties"];
         let queue = self.evaluate(&self.follow(&source["Queue"])["QueueName"]);
         binary.queue = queue.strip_suffix(".fifo").map(str::to_owned);
+        let urgent = self.follow(&function["Events"]["UrgentQueue"]["Properties"]["Queue"]);
+        let urgent = self.evaluate(&urgent["QueueName"]);
+        binary.urgent_queue = urgent.strip_suffix(".fifo").map(str::to_owned);
         if let Some(size) = source["BatchSize"].as_u64() {
             binary.batch_size = size.try_into()?;
         }

@@ -78,7 +78,10 @@ async fn each_fault_is_one_incident_and_healthy_workloads_are_silent() -> Result
     assert_eq!(memory.state().severity, Some(Severity::Critical));
     let woken = (
         Function::Triage,
-        Message::Look(stanch_api::Look::at(memory)),
+        Message::Look(stanch_api::Look {
+            urgent: true,
+            ..stanch_api::Look::at(memory)
+        }),
     );
     eventually("triage is woken", || async {
         ensure!(rig.queues.accepted.lock().unwrap().contains(&woken));

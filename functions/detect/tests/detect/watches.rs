@@ -181,7 +181,8 @@ async fn an_srewatch_counts_what_it_wins_and_names_what_it_cannot_use() -> Resul
     )
     .await?;
 
-    let tenant = rig.watch("shop", "mine", json!({})).await?;
-    rig.watch("stanch-system", "admin", json!({})).await?;
+    let shop = json!({ "namespaces": ["shop"] });
+    let tenant = rig.watch("shop", "mine", shop.clone()).await?;
+    rig.watch("stanch-system", "admin", shop).await?;
     status_is(&rig, &tenant, "Shadowed", json!({ "watchedPods": 0 })).await
 }

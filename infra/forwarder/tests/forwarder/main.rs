@@ -4,10 +4,13 @@ use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use stanch_api::Function;
+use stanch_api::{
+    Function,
+    names::{API_VERSION, FIRST_DETECTOR_ANNOTATION},
+};
 use stanch_sandbox::{
     Cluster, Process, Proxy, eventually,
-    lambda::Queues,
+    lambda::{Queues, Sqs},
     process::{output, restricted_command},
     proxy::Fault,
 };
@@ -112,5 +115,32 @@ async fn bad_configuration_is_one_clear_line_and_a_batch_that_fails_in_part_is_c
         "{}",
         process.log()
     );
-    Ok(())
+    urgent_looks_take_their_queue_once_there_is_one(&cluster, sqs).await
+}
+
+async fn urgent_looks_take_their_queue_once_there_is_one(
+    cluster: &Cluster,
+    sqs: &Sqs,
+) -> Result<()> {
+    let arrives = async |name: &str, severity: &str, queue: &str| {
+        let subject = json!({ "apiVersion": "v1", "kind": "Pod", "name": name });
+        let spec = json!({ "fingerprint": format!("sha256:{}", "0".repeat(64)), "subject": subject, "reason": "Odd" });
+        let metadata = json!({ "name": name, "namespace": "default", "annotations": { FIRST_DETECTOR_ANNOTATION: "status" } });
+        let incident = json!({ "apiVersion": API_VERSION, "kind": "Incident", "metadata": metadata, "spec": spec });
+        cluster.apply(&incident.to_string()).await?;
+        let status = json!({ "status": { "severity": severity } }).to_string();
+        let patch = "patch incident -n default --subresource=status --type=merge";
+        let patch: Vec<_> = patch.split(' ').chain([name, "-p", &status]).collect();
+        cluster.kubectl(&patch).await?;
+        eventually(&format!("{name} is in {queue}"), || async {
+            let messages = sqs.receive(queue, 10).await?;
+            ensure!(json!(messages).to_string().contains(name), "{messages:?}");
+            Ok(())
+        })
+        .await
+    };
+    arrives("before-upgrade", "Critical", "triage").await?;
+    sqs.create("triage-urgent").await?;
+    arrives("half-down", "High", "triage").await?;
+    arrives("all-down", "Critical", "triage-urgent").await
 }

@@ -28,6 +28,8 @@ pub struct Function {
     pub program: PathBuf,
     /// The queue that feeds it, without `.fifo`.
     pub queue: Option<String>,
+    /// A second queue that feeds it.
+    pub urgent_queue: Option<String>,
     pub batch_size: u8,
     /// How many invocations may run at once.
     pub concurrency: usize,
@@ -46,6 +48,7 @@ impl Function {
             name: name.into(),
             program,
             queue,
+            urgent_queue: None,
             batch_size: 10,
             concurrency: 1,
             env: BTreeMap::new(),
@@ -168,7 +171,7 @@ impl LambdaHost {
                 ),
             });
             let traffic = Arc::<Mutex<Traffic>>::default();
-            if let Some(queue) = &function.queue {
+            for queue in function.queue.iter().chain(&function.urgent_queue) {
                 queues.sqs.create(queue).await?;
                 let pump = || Pump {
                     sqs: queues.sqs.clone(),

@@ -58,6 +58,9 @@ impl Alerts {
             let chunks = signals.chunks(MAX_SIGNALS_PER_MESSAGE);
             chunks.map(|chunk| Signals {
                 workload: workload.clone(),
+                urgent: chunk
+                    .iter()
+                    .any(|one| one.severity == Some(Severity::Critical)),
                 signals: chunk.to_vec(),
             })
         });

@@ -21,6 +21,7 @@ pub mod replay;
 pub mod seen;
 mod severity;
 mod snapshot;
+pub mod storm;
 #[cfg(test)]
 mod tests;
 mod weigh;
@@ -28,4 +29,5 @@ mod weigh;
 pub use episode::class_now;
 pub use explain::LIMIT_TOO_LOW;
 pub use fault::{Fault, Reservation};
+pub use severity::is_urgent;
 pub use snapshot::{Snapshot, guess_workload, is_readable};

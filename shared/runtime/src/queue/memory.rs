@@ -10,12 +10,12 @@ use std::{
 use stanch_api::{Function, Message};
 use tokio::{sync::Semaphore, task::JoinSet};
 
-use super::{Queues, Unsent};
+use super::{Queues, Unsent, by_urgency};
 use crate::Handler;
 
-/// Messages that one function handles at once. It protects the API server.
+/// Messages of one queue that are handled at once. It protects the API server.
 const CONCURRENCY: usize = 8;
-/// Messages that may wait for one function. Past it, the sender keeps and coalesces them.
+/// Messages that may wait in one queue. Past it, the sender keeps and coalesces them.
 const CAPACITY: usize = 1000;
 const RETRY_DELAYS: [Duration; 3] = [
     Duration::from_millis(200),
@@ -25,7 +25,8 @@ const RETRY_DELAYS: [Duration; 3] = [
 
 /// Dropping it stops the handlers wherever they are, as a crash would.
 pub struct MemoryQueues {
-    queues: HashMap<Function, Arc<Queue>>,
+    /// By function, and whether it is the urgent one.
+    queues: HashMap<(Function, bool), Arc<Queue>>,
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -58,22 +59,17 @@ impl MemoryQueues {
         Self {
             queues: handlers
                 .into_iter()
-                .map(|handler| (handler.function(), queue(handler)))
+                .flat_map(|handler| {
+                    [false, true]
+                        .map(|urgent| ((handler.function(), urgent), queue(handler.clone())))
+                })
                 .collect(),
             tasks: Mutex::default(),
         }
     }
-}
 
-#[async_trait::async_trait]
-impl Queues for MemoryQueues {
-    async fn send(&self, to: Function, mut messages: Vec<Message>) -> Result<(), Unsent> {
-        let Some(queue) = self.queues.get(&to) else {
-            return Err(Unsent {
-                messages,
-                cause: format!("{to} reads no queue"),
-            });
-        };
+    /// Gives the messages that it has no room for.
+    fn enqueue(&self, queue: &Arc<Queue>, mut messages: Vec<Message>) -> Vec<Message> {
         let mut tasks = locked(&self.tasks);
         while tasks.try_join_next().is_some() {}
         let waiting = &mut *locked(&queue.waiting);
@@ -91,6 +87,22 @@ impl Queues for MemoryQueues {
                 waiting.total += 1;
             }
         }
+        overflow
+    }
+}
+
+#[async_trait::async_trait]
+impl Queues for MemoryQueues {
+    async fn send(&self, to: Function, messages: Vec<Message>) -> Result<(), Unsent> {
+        if !self.queues.contains_key(&(to, false)) {
+            return Err(Unsent {
+                messages,
+                cause: format!("{to} reads no queue"),
+            });
+        }
+        let overflow: Vec<_> = (by_urgency(to, messages).into_iter())
+            .flat_map(|(urgent, messages)| self.enqueue(&self.queues[&(to, urgent)], messages))
+            .collect();
         if overflow.is_empty() {
             return Ok(());
         }
@@ -140,23 +152,47 @@ mod tests {
     use crate::{Clock, Cluster, Context};
 
     fn look(group: &str, name: &str) -> Message {
-        Message::Look(Look {
-            kind: Kind::Incident,
-            namespace: None,
-            name: name.into(),
-            uid: group.into(),
-        })
+        Message::Look(Look::new(Kind::Incident, None, name.into(), group.into()))
+    }
+
+    fn context() -> Context {
+        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        Context {
+            function: Function::Triage,
+            cluster: Cluster::new(config).unwrap(),
+            clock: Clock::default(),
+        }
+    }
+
+    #[tokio::test]
+    async fn an_urgent_message_overtakes_a_queue_that_is_full_and_stuck() {
+        let (report, mut handled) = tokio::sync::mpsc::unbounded_channel();
+        let queues = MemoryQueues::new([Handler::new(context(), move |_, message: Message| {
+            let report = report.clone();
+            async move {
+                if !message.is_urgent() {
+                    std::future::pending::<()>().await;
+                }
+                Ok(report.send(message.subject())?)
+            }
+        })]);
+        let minor = (0..=CAPACITY).map(|group| look(&group.to_string(), "minor"));
+        let full = queues.send(Function::Triage, minor.collect()).await;
+        assert_eq!(full.unwrap_err().messages.len(), 1);
+
+        let critical = Message::Look(Look {
+            urgent: true,
+            ..Look::new(Kind::Incident, None, "critical".into(), "0".into())
+        });
+        queues.send(Function::Triage, vec![critical]).await.unwrap();
+
+        let first = tokio::time::timeout(Duration::from_secs(30), handled.recv());
+        assert_eq!(first.await.unwrap().unwrap(), "Incident critical");
     }
 
     #[tokio::test]
     async fn a_failed_message_is_delivered_again_and_holds_up_only_its_group() {
-        let cluster =
-            Cluster::new(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
-        let context = Context {
-            function: Function::Triage,
-            cluster,
-            clock: Clock::default(),
-        };
+        let context = context();
         let (report, mut handled) = tokio::sync::mpsc::unbounded_channel();
         let has_failed = AtomicBool::new(false);
         let queues = MemoryQueues::new([Handler::new(context, move |_, message: Message| {

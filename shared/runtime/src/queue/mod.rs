@@ -1,4 +1,5 @@
-//! One FIFO queue for each function: in SQS, or in memory for the one-process host.
+//! One FIFO queue for each function, and a second for the urgent messages of some: in SQS, or in
+//! memory for the one-process host.
 
 mod memory;
 mod sqs;
@@ -11,6 +12,13 @@ use stanch_api::{Function, Message};
 pub trait Queues: Send + Sync {
     /// Sends what it can, and hands back the rest for the caller to send again.
     async fn send(&self, to: Function, messages: Vec<Message>) -> Result<(), Unsent>;
+}
+
+/// The urgent messages and then the others, each with whether they are the urgent ones.
+fn by_urgency(to: Function, messages: Vec<Message>) -> [(bool, Vec<Message>); 2] {
+    let is_urgent = |message: &Message| to.has_urgent_queue() && message.is_urgent();
+    let (urgent, ordinary) = messages.into_iter().partition(is_urgent);
+    [(true, urgent), (false, ordinary)]
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! Sending to the functions' SQS FIFO queues.
 
-use std::time::Duration;
+use std::{sync::Once, time::Duration};
 
 use anyhow::Context as _;
 use aws_config::timeout::TimeoutConfig;
@@ -10,10 +10,11 @@ use aws_sdk_sqs::{
 };
 use stanch_api::{Function, Message};
 
-use super::{Queues, Unsent};
+use super::{Queues, Unsent, by_urgency};
 use crate::cluster_error::root_cause;
 
-/// A function's queue is at this prefix, followed by the function's name and `.fifo`.
+/// A function's queue is at this prefix, followed by the function's name and `.fifo`. Its urgent
+/// queue has `-urgent` after the name.
 pub const QUEUE_URL_PREFIX: &str = "STANCH_QUEUE_URL_PREFIX";
 
 const MAX_BATCH_ENTRIES: usize = 10;
@@ -23,6 +24,7 @@ const SEND_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct SqsQueues {
     client: aws_sdk_sqs::Client,
     url_prefix: String,
+    warn_of_fallback: Once,
 }
 
 impl SqsQueues {
@@ -38,17 +40,22 @@ impl SqsQueues {
     }
 
     pub fn new(client: aws_sdk_sqs::Client, url_prefix: String) -> Self {
-        Self { client, url_prefix }
+        Self {
+            client,
+            url_prefix,
+            warn_of_fallback: Once::new(),
+        }
     }
 
-    fn url(&self, function: Function) -> String {
-        format!("{}{function}.fifo", self.url_prefix)
+    fn url(&self, function: Function, urgent: bool) -> String {
+        let suffix = if urgent { "-urgent" } else { "" };
+        format!("{}{function}{suffix}.fifo", self.url_prefix)
     }
 
-    /// Checks that every queue exists and can be reached with our credentials.
+    /// Checks that every ordinary queue exists and can be reached with our credentials.
     pub async fn check(&self) -> anyhow::Result<()> {
         let checks = Function::CONSUMERS.map(async |function| {
-            let url = self.url(function);
+            let url = self.url(function, false);
             let call = self.client.get_queue_attributes().queue_url(&url);
             let reply = call
                 .attribute_names(QueueAttributeName::FifoQueue)
@@ -64,7 +71,7 @@ impl SqsQueues {
         &self,
         url: &str,
         batch: &[(Message, String)],
-    ) -> Result<Vec<BatchResultErrorEntry>, String> {
+    ) -> Result<Vec<BatchResultErrorEntry>, Failure> {
         let entries = batch.iter().enumerate().map(|(index, (message, body))| {
             SendMessageBatchRequestEntry::builder()
                 .id(index.to_string())
@@ -74,9 +81,10 @@ impl SqsQueues {
                 .message_deduplication_id(uuid::Uuid::new_v4().to_string())
                 .build()
         });
-        let entries = entries
-            .collect::<Result<_, _>>()
-            .map_err(|error| error.to_string())?;
+        let entries = entries.collect::<Result<_, _>>().map_err(|error| Failure {
+            cause: error.to_string(),
+            is_missing: false,
+        })?;
         let reply = self
             .client
             .send_message_batch()
@@ -84,10 +92,21 @@ impl SqsQueues {
             .set_entries(Some(entries))
             .send()
             .await;
-        reply
-            .map(|reply| reply.failed)
-            .map_err(|error| explain(url, &error))
+        reply.map(|reply| reply.failed).map_err(|error| Failure {
+            cause: explain(url, &error),
+            is_missing: error.code().is_some_and(|code| {
+                ["NonExistentQueue", "QueueDoesNotExist", "AccessDenied"]
+                    .iter()
+                    .any(|part| code.contains(part))
+            }),
+        })
     }
+}
+
+struct Failure {
+    cause: String,
+    /// The queue does not exist, or is not among those that the sender's role names.
+    is_missing: bool,
 }
 
 fn explain<E>(url: &str, error: &SdkError<E>) -> String
@@ -125,7 +144,25 @@ fn batch_len(pending: &[(Message, String)]) -> usize {
 #[async_trait::async_trait]
 impl Queues for SqsQueues {
     async fn send(&self, to: Function, messages: Vec<Message>) -> Result<(), Unsent> {
-        let url = self.url(to);
+        let mut unsent: Option<Unsent> = None;
+        for (urgent, messages) in by_urgency(to, messages) {
+            if let Err(mut more) = self.send_to(to, urgent, messages).await {
+                more.messages
+                    .extend(unsent.into_iter().flat_map(|earlier| earlier.messages));
+                unsent = Some(more);
+            }
+        }
+        unsent.map_or(Ok(()), Err)
+    }
+}
+
+impl SqsQueues {
+    async fn send_to(
+        &self,
+        to: Function,
+        mut urgent: bool,
+        messages: Vec<Message>,
+    ) -> Result<(), Unsent> {
         let encoded: Vec<_> = messages
             .into_iter()
             .map(|message| {
@@ -139,10 +176,22 @@ impl Queues for SqsQueues {
             cause: String::new(),
         };
         while !pending.is_empty() {
+            let url = self.url(to, urgent);
             let (batch, rest) = pending.split_at(batch_len(pending));
             let failures = match self.send_batch(&url, batch).await {
                 Ok(failures) => failures,
-                Err(cause) => {
+                // The chart is upgraded before the stack, which may not have the urgent queues yet.
+                Err(failure) if urgent && failure.is_missing => {
+                    self.warn_of_fallback.call_once(|| {
+                        tracing::warn!(
+                            error = failure.cause,
+                            "urgent messages wait with the others until the stack is upgraded"
+                        );
+                    });
+                    urgent = false;
+                    continue;
+                }
+                Err(Failure { cause, .. }) => {
                     unsent
                         .messages
                         .extend(pending.iter().map(|(message, _)| message.clone()));

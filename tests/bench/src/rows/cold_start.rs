@@ -66,12 +66,8 @@ fn first_event(function: &str) -> Value {
     } else {
         let namespace = matches!(kind, Kind::Incident | Kind::RemediationRequest)
             .then(|| fleet::namespace_of(0));
-        json!(Message::Look(Look {
-            kind,
-            namespace,
-            name: "gone".into(),
-            uid: "gone".into()
-        }))
+        let look = Look::new(kind, namespace, "gone".into(), "gone".into());
+        json!(Message::Look(look))
     };
     json!({ "Records": [{ "messageId": "1", "body": message.to_string(), "attributes": { "MessageGroupId": "1" } }] })
 }

@@ -80,6 +80,9 @@ async fn forward(cluster: &Cluster, events: usize) -> Result<(f64, f64)> {
     for function in Function::CONSUMERS {
         sqs.create(function.name()).await?;
     }
+    for function in Function::WITH_URGENT_QUEUE {
+        sqs.create(&format!("{function}-urgent")).await?;
+    }
     let mut command = product_command("stanch-forwarder")?;
     command
         .env("AWS_ENDPOINT_URL_SQS", &sqs.endpoint)
@@ -98,7 +101,11 @@ async fn forward(cluster: &Cluster, events: usize) -> Result<(f64, f64)> {
         };
         ensure!(started.elapsed() < PATIENCE, progress());
         let mut receipts = Vec::new();
-        for message in sqs.receive("detect", 10).await? {
+        let queue = match sqs.depth("detect-urgent").await? {
+            0 => "detect",
+            _ => "detect-urgent",
+        };
+        for message in sqs.receive(queue, 10).await? {
             if let Message::Signals(batch) = serde_json::from_str(text(&message, "/Body"))? {
                 let signals = batch.signals.into_iter();
                 let of_events = signals.filter(|signal| signal.shape.origin == Origin::Event);
@@ -111,7 +118,7 @@ async fn forward(cluster: &Cluster, events: usize) -> Result<(f64, f64)> {
             receipts.push(json!({ "Id": receipts.len().to_string(), "ReceiptHandle": message["ReceiptHandle"] }));
         }
         if !receipts.is_empty() {
-            let batch = json!({ "QueueUrl": sqs.url("detect"), "Entries": receipts });
+            let batch = json!({ "QueueUrl": sqs.url(queue), "Entries": receipts });
             sqs.call("DeleteMessageBatch", batch).await?;
         }
     }

@@ -6,6 +6,7 @@ mod fingerprints;
 mod kubelet;
 mod owners;
 mod pods;
+mod storms;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -19,6 +20,7 @@ use super::{
     episode::{self, Step},
     replay::{self, Dump},
     seen::Seen,
+    storm,
 };
 
 const START: i64 = 1_800_000_000;
@@ -188,6 +190,7 @@ impl Detector {
         let (signals, snapshot) = dump(&all).signals(at(self.second));
         let now = at(self.second + self.delay);
         for fault in replay::faults(&signals, &snapshot, self.policy.clone(), now) {
+            let fault = self.folded(fault, now);
             let index = match episode::step(&fault, &self.incidents, now) {
                 Step::Skip => continue,
                 Step::Count(index) => index,
@@ -206,6 +209,18 @@ impl Detector {
             );
         }
         self
+    }
+
+    fn folded(&self, fault: super::Fault, now: Timestamp) -> super::Fault {
+        let is_minor = |incident: &&Incident| {
+            incident.state().severity == Some(Severity::Low) && !incident.state().phase.is_closed()
+        };
+        let open = self.incidents.iter().filter(is_minor).count();
+        let folded = storm::fold(&fault, open, "");
+        match folded.filter(|_| storm::may_fold(&fault, &self.incidents, now)) {
+            Some(folded) => storm::widen(folded, &self.incidents, open, "", now),
+            None => fault,
+        }
     }
 
     fn at(&mut self, second: i64) -> &mut Self {

@@ -23,7 +23,7 @@ fn a_custom_resource_is_as_severe_as_a_deployment_with_the_same_pods_down() {
     let rollout = object("argoproj.io/v1alpha1", "Rollout", "api", json!({}));
     let database = object("postgresql.cnpg.io/v1", "Cluster", "db", json!({}));
     // Each ReplicaSet's pods, or the owner's own: how many there are, and how many are down.
-    let cases: [(&Value, &[(u32, u32)], Severity); 10] = [
+    let cases: [(_, &[_], _); 10] = [
         (&rollout, &[(3, 3)], Critical),
         (&rollout, &[(4, 2)], High),
         (&rollout, &[(4, 1)], Medium),

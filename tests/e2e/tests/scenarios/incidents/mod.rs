@@ -2,6 +2,7 @@
 
 mod admission;
 mod changes;
+mod crowds;
 mod lifecycle;
 mod notifications;
 mod operators;

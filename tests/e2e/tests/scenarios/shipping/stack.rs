@@ -18,38 +18,49 @@ fn each_consumer_has_a_safe_queue_that_only_its_role_reads_and_the_forwarder_wri
     let template = Template::read()?;
     let mut sources = BTreeSet::new();
     for function in template.all("AWS::Serverless::Function") {
-        let source = &function["Events"]["Queue"]["Properties"];
         let role = template.follow(&function["Role"]);
         let statement = &role["Policies"][0]["PolicyDocument"]["Statement"][0];
-        let Some(arn) = source["Queue"].as_str() else {
+        let Some(events) = function["Events"].as_object() else {
             assert_eq!(statement["Action"], "sqs:SendMessage");
             continue;
         };
-        let queue = template.follow(&source["Queue"]);
-        let dead = template.follow(&queue["RedrivePolicy"]["deadLetterTargetArn"]);
-        for queue in [queue, dead] {
+        let mut own = Vec::new();
+        for source in events.values().map(|event| &event["Properties"]) {
+            let arn = source["Queue"].as_str().context("a source has no queue")?;
+            let queue = template.follow(&source["Queue"]);
+            let dead = template.follow(&queue["RedrivePolicy"]["deadLetterTargetArn"]);
+            for queue in [queue, dead] {
+                assert!(
+                    queue["FifoQueue"] == true && queue["SqsManagedSseEnabled"] == true,
+                    "{arn}"
+                );
+            }
             assert!(
-                queue["FifoQueue"] == true && queue["SqsManagedSseEnabled"] == true,
+                number(&queue["VisibilityTimeout"]) > number(&function["Timeout"]),
                 "{arn}"
             );
+            assert_eq!(
+                source["FunctionResponseTypes"],
+                json!(["ReportBatchItemFailures"])
+            );
+            assert!(
+                number(&source["ScalingConfig"]["MaximumConcurrency"]) >= 2,
+                "{arn}"
+            );
+            own.push(arn.to_owned());
         }
+        let readable = &statement["Resource"];
         assert!(
-            number(&queue["VisibilityTimeout"]) > number(&function["Timeout"]),
-            "{arn}"
+            *readable == json!(own) || json!([readable]) == json!(own),
+            "{own:?}"
         );
-        assert_eq!(
-            source["FunctionResponseTypes"],
-            json!(["ReportBatchItemFailures"])
-        );
-        assert!(
-            number(&source["ScalingConfig"]["MaximumConcurrency"]) >= 2,
-            "{arn}"
-        );
-        assert_eq!(statement["Resource"], arn);
-        assert!(!statement["Action"].to_string().contains("Send"), "{arn}");
-        sources.insert(arn.to_owned());
+        assert!(!statement["Action"].to_string().contains("Send"), "{own:?}");
+        sources.extend(own);
     }
-    assert_eq!(sources.len(), Function::CONSUMERS.len());
+    assert_eq!(
+        sources.len(),
+        Function::CONSUMERS.len() + Function::WITH_URGENT_QUEUE.len()
+    );
     let sending = &template.follow(&json!("ForwarderAccess"))["PolicyDocument"]["Statement"][0];
     assert_eq!(
         serde_json::from_value::<BTreeSet<String>>(sending["Resource"].clone())?,
