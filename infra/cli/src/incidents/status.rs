@@ -179,6 +179,15 @@ impl Overview {
         }
         section(&mut text, "Nothing to do yet", &others)?;
         section(&mut text, "Recovered", &recovered)?;
+        // A pull request, a hold or a leaked secret outlasts the fault.
+        let unfinished = recovered.iter().filter(|brief| {
+            let is_blocked = brief.phase == stanch_api::IncidentPhase::ManualReviewRequired;
+            brief.waits_for_person && (brief.pull_request.is_some() || is_blocked)
+        });
+        for brief in unfinished.take(MAX_DETAILED) {
+            let step = brief.next_step.lines().next().unwrap_or_default();
+            writeln!(text, "{}: {step}\n", brief.name)?;
+        }
         section(&mut text, "Confirmed, and not recovered", &down)?;
         section(&mut text, "Resolved", &closed)?;
         for finding in &self.findings {
