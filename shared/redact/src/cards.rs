@@ -1,33 +1,48 @@
 //! Payment card numbers. One number in ten passes the Luhn check by chance, so the issuer, the
-//! length, the grouping and the neighbouring words must fit too.
+//! length and the grouping must fit too, and only a word for a card makes it sure.
 
-use crate::text::{ends_with_ignoring_case, is_quote, run_end, run_start};
+use crate::text::{
+    Bytes, ends_with_ignoring_case, is_among, is_quote, last_word, run_end, run_start,
+};
 use crate::{Hit, SecretKind};
 
 const GROUPINGS: [&[usize]; 6] = [&[16], &[15], &[14], &[4, 4, 4, 4], &[4, 6, 5], &[4, 6, 4]];
-const OTHER_NUMBERS: [&str; 7] = [
-    "bytes", "size", "id", "version", "offset", "limit", "capacity",
+const OTHER_NUMBERS: [&str; 10] = [
+    "bytes", "size", "id", "version", "offset", "limit", "capacity", "order", "invoice", "tracking",
 ];
+const CARD_WORDS: &str =
+    "card cards creditcard cardnumber cc ccn ccnum pan visa mastercard amex paid";
 
 pub fn find(text: &str, hits: &mut Vec<Hit>) {
     let text = text.as_bytes();
     let mut at = 0;
-    while at < text.len() {
+    while let Some(skipped) = text
+        .get(at..)
+        .and_then(|rest| rest.iter().position(u8::is_ascii_digit))
+    {
+        at += skipped;
         let digits_end = run_end(text, at, |b| b.is_ascii_digit());
-        if digits_end - at >= 4
+        if matches!(digits_end - at, 4 | 14..=16)
             && let Some(end) = GROUPINGS
                 .iter()
                 .find_map(|groups| grouped_end(text, at, groups))
             && stands_alone(text, at, end)
             && is_card(&text[at..end])
         {
+            let kind = is_called_a_card(text, at).then_some(SecretKind::CardNumber);
             hits.push(Hit {
                 span: at..end,
-                kind: SecretKind::CardNumber,
+                kind,
             });
         }
         at = digits_end + 1;
     }
+}
+
+fn is_called_a_card(text: &[u8], start: usize) -> bool {
+    let before = &text[run_start(text, start, 24, |b| b != b'\n')..start];
+    let mut names = Bytes::ALPHANUMERIC.runs(before).map(|name| &before[name]);
+    names.any(|name| is_among(name, CARD_WORDS) || is_among(last_word(name), CARD_WORDS))
 }
 
 fn grouped_end(text: &[u8], start: usize, groups: &[usize]) -> Option<usize> {

@@ -1,22 +1,30 @@
 //! The boundary that keeps secrets out of everything Stanch stores or sends.
 //!
+//! Text is masked on suspicion, since a mask costs a diagnosis little. A finding stops a workload's
+//! incidents, so only what is surely a secret is reported.
+//!
 //! The detectors are plain scans over bytes rather than regular expressions, so that there is
-//! nothing to compile or keep in memory, and each takes linear time. A false hit blocks an
-//! incident, so they err towards leaving names, identifiers and error messages alone.
+//! nothing to compile or keep in memory, and each takes linear time.
 
 mod cards;
+mod escapes;
 mod labelled;
 mod pem;
+mod random;
+mod scan;
+mod terminal;
 mod text;
 mod tokens;
 mod urls;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::scan::{Hit, find};
 
 /// What stands in the place of a secret.
 pub const MASK: &str = "[REDACTED]";
@@ -59,16 +67,16 @@ impl Redacted {
         Self::scan(text).0
     }
 
-    /// Redacts `text` and lists the kinds of secret that it held, sorted, each once.
+    /// Redacts `text` and lists the kinds of secret that it surely held, sorted, each once.
     pub fn scan(text: impl AsRef<str>) -> (Self, Vec<SecretKind>) {
-        let mut text = Cow::Borrowed(text.as_ref());
+        let mut text = terminal::plain(text.as_ref());
         let mut kinds = Vec::new();
         for pass in 1..=MAX_PASSES {
             let hits = find(&text);
             if hits.is_empty() {
                 break;
             }
-            kinds.extend(hits.iter().map(|hit| hit.kind));
+            kinds.extend(hits.iter().filter_map(|hit| hit.kind));
             text = if pass == MAX_PASSES {
                 MASK.into()
             } else {
@@ -96,32 +104,6 @@ impl Redacted {
         }
         Self(kept.to_owned())
     }
-}
-
-/// A secret's place in the text. Both ends are character boundaries.
-struct Hit {
-    span: Range<usize>,
-    kind: SecretKind,
-}
-
-/// Every secret in `text`, in order. Overlapping hits become one, of the more specific kind.
-fn find(text: &str) -> Vec<Hit> {
-    let mut hits = Vec::new();
-    pem::find(text, &mut hits);
-    tokens::find(text, &mut hits);
-    urls::find(text, &mut hits);
-    labelled::find(text, &mut hits);
-    cards::find(text, &mut hits);
-    hits.sort_unstable_by_key(|hit| hit.span.start);
-    hits.dedup_by(|next, kept| {
-        let overlaps = next.span.start <= kept.span.end;
-        if overlaps {
-            kept.span.end = kept.span.end.max(next.span.end);
-            kept.kind = kept.kind.min(next.kind);
-        }
-        overlaps
-    });
-    hits
 }
 
 fn mask(text: &str, hits: &[Hit]) -> String {

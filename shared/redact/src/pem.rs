@@ -8,12 +8,12 @@ use crate::{Hit, SecretKind};
 const REACH: usize = 200;
 
 pub fn find(text: &str, hits: &mut Vec<Hit>) {
+    if !text.contains("PRIVATE KEY") {
+        return;
+    }
     let bytes = text.as_bytes();
     let mut push = |span| {
-        hits.push(Hit {
-            span,
-            kind: SecretKind::PrivateKey,
-        });
+        hits.push(Hit::sure(span, SecretKind::PrivateKey));
     };
     let mut open = None;
     let mut previous_end = 0;

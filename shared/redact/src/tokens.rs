@@ -1,7 +1,10 @@
 //! Credentials that their own shape gives away.
 
+use std::ops::Range;
+
 use crate::SecretKind::{ApiToken, ChatToken, CloudKey, GitToken, Jwt, PrivateKey};
-use crate::text::{is_base64, is_base64url, looks_random, run_end, run_start, starts_word};
+use crate::random::looks_generated;
+use crate::text::{Bytes, is_base64, is_base64url, run_end, run_start, starts_word};
 use crate::{Hit, SecretKind};
 
 /// What follows a prefix. No length is fixed, because issuers lengthen their tokens.
@@ -85,21 +88,42 @@ fn formats(first: u8) -> &'static [(&'static str, Body, SecretKind)] {
 
 pub fn find(text: &str, hits: &mut Vec<Hit>) {
     let bytes = text.as_bytes();
-    let mut at = 0;
-    while at < bytes.len() {
-        let found = formats(bytes[at]).iter().find_map(|&(prefix, body, kind)| {
-            (bytes[at..].starts_with(prefix.as_bytes()) && starts_word(bytes, at))
-                .then(|| body_end(bytes, at + prefix.len(), body))?
-                .map(|end| Hit {
-                    span: at..end,
-                    kind,
-                })
-        });
-        at = found.as_ref().map_or(at + 1, |hit| hit.span.end);
-        hits.extend(found);
+    let mut scanned = 0;
+    for Range { start, .. } in Bytes::ALPHANUMERIC.runs(bytes) {
+        let formats = formats(bytes[start]).iter();
+        let found = formats
+            .filter(|(prefix, ..)| {
+                start >= scanned && bytes.get(start + 1) == prefix.as_bytes().get(1)
+            })
+            .filter(|(prefix, ..)| bytes[start..].starts_with(prefix.as_bytes()))
+            .find_map(|&(prefix, body, kind)| {
+                Some((body_end(bytes, start + prefix.len(), body)?, kind))
+            });
+        if let Some((end, kind)) = found {
+            scanned = end;
+            let kind = (!is_example(&text[start..end])).then_some(kind);
+            hits.push(Hit {
+                span: start..end,
+                kind,
+            });
+        }
     }
-    find_jwts(text, hits);
-    find_entra_secrets(text, hits);
+    if text.contains("eyJ") {
+        find_jwts(text, hits);
+    }
+    if text.contains("Q~") {
+        find_entra_secrets(text, hits);
+    }
+}
+
+/// Help texts show what a token looks like, and names can start like one.
+fn is_example(token: &str) -> bool {
+    let is_written =
+        !token.contains(|c: char| c.is_ascii_digit()) && !looks_generated(token.as_bytes());
+    is_written
+        || ["EXAMPLE", "xxxxxx", "XXXXXX"]
+            .iter()
+            .any(|filler| token.contains(filler))
 }
 
 fn is_token_byte(byte: u8) -> bool {
@@ -123,10 +147,7 @@ fn body_end(text: &[u8], start: usize, body: Body) -> Option<usize> {
     match body {
         Body::Any(length) => (token.len() >= length).then(|| token_end(text, start)),
         Body::Random(length) => {
-            let mixed_case = token.iter().any(u8::is_ascii_uppercase)
-                && token.iter().any(u8::is_ascii_lowercase);
-            (token.len() >= length && (mixed_case || looks_random(token, 20)))
-                .then(|| token_end(text, start))
+            (token.len() >= length && looks_generated(token)).then(|| token_end(text, start))
         }
         Body::AwsKeyId => {
             let length = run_end(head, 0, |b| b.is_ascii_uppercase() || b.is_ascii_digit());
@@ -147,10 +168,7 @@ fn find_jwts(text: &str, hits: &mut Vec<Hit>) {
         scanned = token_end(bytes, at);
         let mut parts = text[at..scanned].split('.');
         if parts.next().is_some_and(|header| header.len() >= 12) && parts.next().is_some() {
-            hits.push(Hit {
-                span: at..scanned,
-                kind: Jwt,
-            });
+            hits.push(Hit::sure(at..scanned, Jwt));
         }
     }
 }
@@ -162,10 +180,7 @@ fn find_entra_secrets(text: &str, hits: &mut Vec<Hit>) {
         let start = run_start(bytes, at, 5, belongs);
         let end = run_end(&bytes[..bytes.len().min(at + 64)], at, belongs);
         if at - start == 4 && bytes[at - 1].is_ascii_digit() && end - start >= 37 {
-            hits.push(Hit {
-                span: start..end,
-                kind: CloudKey,
-            });
+            hits.push(Hit::sure(start..end, CloudKey));
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crate::text::{is_base64url, is_quote, looks_random, run_end, run_start};
+use crate::labelled::{is_placeholder, looks_like_password};
+use crate::random::looks_generated;
+use crate::text::{is_among, is_base64url, is_quote, run_end, run_start};
 use crate::{Hit, SecretKind};
 
 /// What comes just before the secret part of an incoming-webhook URL.
@@ -25,17 +27,18 @@ fn is_url_byte(byte: u8) -> bool {
 
 pub fn find(text: &str, hits: &mut Vec<Hit>) {
     let bytes = text.as_bytes();
-    for marker in WEBHOOKS.into_iter().filter(|marker| text.contains(marker)) {
+    let may_have_one = text.contains("hook") || text.contains("/bot");
+    for marker in WEBHOOKS
+        .into_iter()
+        .filter(|marker| may_have_one && text.contains(marker))
+    {
         let mut end = 0;
         for (at, _) in text.match_indices(marker) {
             let start = at + marker.len();
             if start > end {
                 end = run_end(bytes, start, |b| is_base64url(b) || b"/@:%".contains(&b));
                 if end - start >= 16 {
-                    hits.push(Hit {
-                        span: start..end,
-                        kind: SecretKind::WebhookUrl,
-                    });
+                    hits.push(Hit::sure(start..end, SecretKind::WebhookUrl));
                 }
             }
         }
@@ -44,11 +47,11 @@ pub fn find(text: &str, hits: &mut Vec<Hit>) {
         return;
     }
     let mut push = |span: Range<usize>| {
-        if !crate::labelled::is_placeholder(&bytes[span.clone()]) {
-            hits.push(Hit {
-                span,
-                kind: SecretKind::UrlPassword,
-            });
+        let password = &bytes[span.clone()];
+        if !is_placeholder(password) {
+            let is_example = is_among(password, "pass passwd pwd pw secret token mypassword");
+            let kind = (!is_example).then_some(SecretKind::UrlPassword);
+            hits.push(Hit { span, kind });
         }
     };
     let mut starts = text.match_indices("://").map(|(at, _)| at + 3).peekable();
@@ -62,15 +65,57 @@ pub fn find(text: &str, hits: &mut Vec<Hit>) {
             push(start + span.start..start + span.end);
         }
     }
-    // Go's MySQL driver writes `user:password@tcp(host)`, with no scheme.
-    for (end, _) in text.match_indices("@tcp(") {
-        let start = run_start(bytes, end, 128, |b| is_url_byte(b) && !is_quote(b));
-        if let Some(colon) = bytes[start..end].iter().position(|&b| b == b':')
-            && !bytes[start + colon..].starts_with(b"://")
-        {
-            push(start + colon + 1..end);
-        }
+    for at in memchr::memchr_iter(b'@', bytes) {
+        hits.extend(login(bytes, at));
     }
+}
+
+/// `user:password@host` with no scheme, as Go's MySQL driver has it, or Oracle's `user/password@host`.
+fn login(text: &[u8], at: usize) -> Option<Hit> {
+    if text[..at].ends_with(b"\"") {
+        let start = run_start(text, at - 1, 64, is_url_byte);
+        let is_password = text[..start].ends_with(b"/\"") && !is_placeholder(&text[start..at - 1]);
+        return is_password.then(|| Hit::doubtful(start..at - 1));
+    }
+    let start = run_start(text, at, 128, |b| is_url_byte(b) && !b"'=(,".contains(&b));
+    let (word, host) = (&text[start..at], &text[at + 1..]);
+    let program = &text[..start.saturating_sub(1)];
+    let program = &program[run_start(program, program.len(), 8, |b| b.is_ascii_alphabetic())..];
+    let is_oracle =
+        word.starts_with(b"jdbc:oracle:") || is_among(program, "sqlplus expdp impdp rman sqlldr");
+    let separator = word
+        .iter()
+        .position(|&b| b == b'/' || b == b':' && !is_oracle)?;
+    let span = start + separator + 1..at;
+    let password = &text[span.clone()];
+    if password.starts_with(b"//") || is_placeholder(password) {
+        return None;
+    }
+    if is_oracle
+        || word[separator] == b':' && (host.starts_with(b"tcp(") || host.starts_with(b"unix("))
+    {
+        return Some(Hit::sure(span, SecretKind::UrlPassword));
+    }
+    // Images, modules, actions and Java's objects are written the same way.
+    let is_version = matches!(
+        host,
+        [b's', b'h', b'a', b'0'..=b'9', ..] | [b'v', b'0'..=b'9', ..] | [b'0'..=b'9', b'.', ..]
+    );
+    let name_end = run_end(&host[..host.len().min(9)], 0, |b| b.is_ascii_hexdigit());
+    let is_hash = name_end >= 3
+        && !host
+            .get(name_end)
+            .is_some_and(|&b| is_base64url(b) || b == b'.');
+    let is_login = separator > 0
+        && !is_hash
+        && !is_version
+        && !word.starts_with(b"mailto:")
+        && !password.iter().any(|&b| b"/:".contains(&b) || is_quote(b))
+        && host
+            .first()
+            .is_some_and(|&b| b.is_ascii_alphanumeric() || b == b'/')
+        && looks_like_password(password);
+    is_login.then(|| Hit::doubtful(span))
 }
 
 /// The credential in what follows `://`. People do not escape passwords, so one may hold `/` or `@`.
@@ -83,7 +128,7 @@ fn password(url: &[u8]) -> Option<Range<usize>> {
     }
     let user_end = run_end(url, 0, |b| !matches!(b, b':' | b'/' | b'?' | b'['));
     if user_end > at {
-        return looks_random(&url[..at], 20).then_some(0..at);
+        return (at >= 20 && looks_generated(&url[..at])).then_some(0..at);
     }
     let port_end = run_end(url, user_end + 1, |b| b.is_ascii_digit());
     let is_port = port_end > user_end + 1 && matches!(url.get(port_end), Some(b'/' | b'?' | b','));

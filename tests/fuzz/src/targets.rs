@@ -190,9 +190,10 @@ fn masking(message: &str) -> Result<bool> {
 fn redaction(text: &str) -> Result<bool> {
     let (redacted, kinds) = Redacted::scan(text);
     ensure!(
-        !kinds.is_empty() || *redacted == *text,
-        "it changed with no finding"
+        kinds.is_empty() || redacted.contains(MASK),
+        "it has a finding and no mask"
     );
+    ensure!(!redacted.contains('\x1b'), "it keeps a terminal code");
     let at = text.floor_char_boundary(text.len() * 5 / 8);
     for kept in [redacted.clone(), redacted.truncated(at)] {
         let (again, found) = Redacted::scan(&kept);

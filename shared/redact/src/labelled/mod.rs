@@ -1,226 +1,199 @@
-//! Secrets that only their label gives away: `password=x`, `"token": "x"`, `--password x`,
-//! `Bearer x`, `<password>x</password>`.
+//! Secrets that their label gives away: `password=x`, `"token": "x"`, `--password x`, `Bearer x`,
+//! `<password>x</password>`, `the password is x`.
 //!
-//! The hard case is the colon, which also chains error messages, as in
-//! `failed to fetch token: unexpected status`.
+//! Three questions are kept apart, so that every answer to one works with every answer to the
+//! others: is the name a label (`key`), how is it joined to a value (`syntax`, `prose`), and is that
+//! value a secret (`judge`).
 
 mod command;
+mod headers;
+mod judge;
 mod key;
+mod prose;
+mod syntax;
 mod value;
 
 use std::ops::Range;
 
-use self::key::{Label, MAX_KEY, key_before, label, variable_name};
-pub use self::value::is_placeholder;
-use self::value::{is_object_name, is_tag_or_status, value};
-use crate::text::{
-    ends_with_ignoring_case, is_base64, is_quote, looks_random, run_end, run_start, starts_word,
-};
-use crate::{Hit, SecretKind};
+pub use self::judge::{is_placeholder, looks_like_password};
+use self::judge::{is_tag_or_status, judge};
+pub use self::key::names_a_secret;
+use self::key::{Label, MAX_KEY, label};
+use self::syntax::Join;
+use self::value::{Value, quote_length, value};
+use crate::Hit;
+use crate::random::looks_generated;
+use crate::text::{Bytes, is_among, is_quote, run_end, run_start};
 
-const LOOK_AHEAD: usize = 256;
+const LOOK_AHEAD: usize = 192;
+const NAME: Bytes = Bytes::alphanumeric_and(b"_-.");
 
 pub fn find(text: &str, hits: &mut Vec<Hit>) {
-    let text = text.as_bytes();
-    let mut at = 0;
-    while at < text.len() {
-        let detect = match text[at] {
-            b'=' | b':' => assignment,
-            b'>' => element,
-            b' ' | b',' | b'\n' => argument,
-            _ => {
-                at += 1;
-                continue;
-            }
+    let bytes = text.as_bytes();
+    let mut scanned = 0;
+    for name in NAME.runs(bytes) {
+        let label = label(&bytes[name.clone()]);
+        if label.is_none() && !command::may_start(&bytes[name.clone()]) || name.end < scanned {
+            continue;
+        }
+        if label == Some(Label::Cookie)
+            && let Some((_, start)) =
+                syntax::join(&bytes[..bytes.len().min(name.end + LOOK_AHEAD)], &name)
+        {
+            scanned = headers::cookies(bytes, start + quote_length(&bytes[start..]), hits);
+        }
+        let detect = |text| match label {
+            Some(label) => labelled(text, &name, label),
+            None => command::find(text, &name),
         };
         // Only a hit is followed to its end, and then skipped, which keeps the scan linear.
-        let window = &text[..text.len().min(at + LOOK_AHEAD)];
-        let found = detect(window, at).map(|near| match detect(text, at) {
-            Some(whole) => whole,
-            None => Hit {
-                span: near.span.start..run_end(text, near.span.end, |b| !b.is_ascii_whitespace()),
-                ..near
-            },
-        });
-        at = found.as_ref().map_or(at + 1, |hit| hit.span.end);
-        hits.extend(found);
+        let window = text.floor_char_boundary(name.end + LOOK_AHEAD);
+        let Some(mut hit) = detect(&bytes[..window]) else {
+            continue;
+        };
+        if hit.span.end + 8 >= window && window < text.len() {
+            let word_end = run_end(bytes, hit.span.end, |b| !b.is_ascii_whitespace());
+            hit = detect(bytes).unwrap_or(Hit::doubtful(hit.span.start..word_end));
+        }
+        scanned = scanned.max(hit.span.end);
+        hit.span = text.floor_char_boundary(hit.span.start)..text.ceil_char_boundary(hit.span.end);
+        hits.push(hit);
     }
 }
 
-fn assignment(text: &[u8], separator: usize) -> Option<Hit> {
-    let key = key_before(text, run_start(text, separator, 16, |b| b == b' '));
+fn labelled(text: &[u8], key: &Range<usize>, label: Label) -> Option<Hit> {
+    let name = &text[key.clone()];
     let before = text[..key.start].last().copied();
-    let label = match &text[key.clone()] {
-        b"value" | b"Value" => label(&text[variable_name(text, key.start)?])?,
-        b"sig" if matches!(before, Some(b'?' | b'&')) => Label::CloudKey,
-        b"auth" if before == Some(b'"') => Label::SecretOrName,
-        key => label(key)?,
-    };
-    let after = match text[separator..] {
-        [b'=', b'>', ..] | [b':', b'=', ..] => separator + 2,
-        [b'=', b'=', ..] | [b':', b':', ..] => return None,
-        _ => separator + 1,
-    };
-    let start = run_end(text, after, |b| matches!(b, b' ' | b'\t'));
-    if text[separator] == b'=' {
-        // In `password= user=app`, the password is empty.
-        let is_empty = start > after && key.end == separator;
-        return if is_empty {
-            None
-        } else {
-            hit(text, value(text, start, before), label)
-        };
+    if name.starts_with(b"--no-") {
+        return None;
     }
-    // A path, an image, a host and its port, an ARN, or the name in `secret "db-password": gone`.
-    let is_quoted_name =
-        before == Some(b'"') && matches!(text[..key.start], [.., b'a'..=b'z', b' ', b'"']);
-    if before == Some(b'/')
-        || before == Some(b':') && start == after
-        || is_quoted_name && text.get(start) != Some(&b'"')
+    let Some((join, start)) = syntax::join(text, key) else {
+        return in_sentence(text, key, label);
+    };
+    let mut found = value(text, start, before);
+    let word = &text[found.span.clone()];
+    if label == Label::Authorization {
+        return headers::authorization(text, &found);
+    }
+    // The working directory, and a count of tests.
+    if name == b"PWD" && word.starts_with(b"/") || name == b"pass" && word.len() < 4 {
+        return None;
+    }
+    let is_signed_url = name == b"sig" && matches!(before, Some(b'?' | b'&'));
+    let is_docker_login = name == b"auth" && before == Some(b'"');
+    let label = match label {
+        _ if is_signed_url => Label::CloudKey,
+        _ if is_docker_login => Label::SecretOrName,
+        label => label,
+    };
+    match join {
+        Join::Assignment if name[0] == b'-' && !found.is_quoted && word.starts_with(b"-") => None,
+        Join::Assignment => {
+            // A connection string's value runs to its semicolon, spaces and all.
+            let end = run_end(text, found.span.end, |b| {
+                b.is_ascii_alphanumeric() || b == b' '
+            });
+            if before == Some(b';') && !found.is_quoted && text.get(end) == Some(&b';') {
+                found.span.end = end;
+            }
+            judge(text, &found, label)
+        }
+        Join::Colon => after_colon(text, key, found, label),
+        Join::NextLine => {
+            let rest = &text[found.span.end + quote_length(&text[found.span.end..])..];
+            let is_alone = matches!(rest, [] | [b'\r' | b'\n' | b',', ..]) && !word.ends_with(b":");
+            let is_likely = found.is_quoted
+                || looks_generated(word)
+                || looks_like_password(word)
+                || is_indented(text, start);
+            (is_alone && is_likely).then(|| judge(text, &found, label))?
+        }
+        Join::Element => element(text, start, label),
+    }
+}
+
+fn is_indented(text: &[u8], start: usize) -> bool {
+    matches!(text[..start], [.., b' ' | b'\t'])
+}
+
+fn in_sentence(text: &[u8], key: &Range<usize>, label: Label) -> Option<Hit> {
+    let name = &text[key.clone()];
+    // `shop/api-token` is the name of an object.
+    if text[..key.start].ends_with(b"/")
+        || name.contains(&b'-') && !name.iter().any(u8::is_ascii_uppercase)
+    {
+        return None;
+    }
+    if name.eq_ignore_ascii_case(b"bearer") {
+        return headers::credential(text, key.end, false);
+    }
+    // `pass` and `pin` are verbs too.
+    let label = if is_among(name, "pass pin") {
+        Label::Ambiguous
+    } else {
+        label
+    };
+    command::statement(text, key)
+        .or_else(|| prose::after_label(text, key.end, label))
+        .or_else(|| (label == Label::Password).then(|| prose::before_label(text, key.start))?)
+}
+
+fn after_colon(text: &[u8], key: &Range<usize>, mut found: Value, label: Label) -> Option<Hit> {
+    let (before, word) = (&text[..key.start], &text[found.span.clone()]);
+    let is_tight = text[..found.span.start].ends_with(b":");
+    // A path, an image, an ARN, or the name in `secret "db-password": gone`.
+    let opening = run_start(text, key.start, 4, |b| is_quote(b) || b == b'\\');
+    let is_quoted_name = opening < key.start && matches!(text[..opening], [.., b'a'..=b'z', b' ']);
+    if before.ends_with(b"/")
+        || before.ends_with(b":") && is_tight
+        || is_quoted_name && !found.is_quoted
     {
         return None;
     }
     let indent = run_start(text, key.start, MAX_KEY, |b| {
         matches!(b, b' ' | b'\t' | b'-')
     });
-    let starts_line = matches!(text[..indent], [] | [.., b'\n'] | [.., b'\\', b'n']);
-    let is_quoted = matches!(text[start..], [b'"' | b'\'', ..] | [b'\\', b'"', ..]);
-    if let [b'|' | b'>', b'\r' | b'\n', ..] | [b'|' | b'>', b'-' | b'+', b'\r' | b'\n', ..] =
-        text[start..]
-    {
-        let line = run_end(text, start + 2, |b| b.is_ascii_whitespace());
-        return hit(text, value(text, line, None), label);
-    }
-    let mut span = value(text, start, before);
-    let word = &text[span.clone()];
-    let ends_field = matches!(text[span.end..], [] | [b'\r' | b'\n' | b',' | b'}', ..]);
+    let starts_line = matches!(text[..indent], [] | [.., b'\n']);
+    let ends_field = matches!(
+        text[found.span.end..],
+        [] | [b'\r' | b'\n' | b',' | b'}' | b']' | b')', ..]
+    );
     // In `unexpected token: '<'`, the word is no label.
-    let is_in_sentence =
-        label != Label::Password && matches!(text[..key.start], [.., b'a'..=b'z', b' ']);
-    let is_secret = if is_quoted {
-        !is_in_sentence || looks_random(word, 8)
+    let is_in_sentence = matches!(before, [.., b'a'..=b'z', b' ']);
+    let is_mixed = looks_generated(word) || looks_like_password(word);
+    let is_value = if found.is_quoted {
+        label == Label::Password || !is_in_sentence || is_mixed
     } else if word.ends_with(b":")
-        || is_tag_or_status(word) && !(starts_line && start > after && ends_field)
+        || is_tag_or_status(word) && !(starts_line && !is_tight && ends_field)
     {
         false
     } else if label == Label::Password {
-        let is_word = word
-            .iter()
-            .all(|&b| b.is_ascii_alphabetic() || b"'/-.".contains(&b));
-        starts_line || ends_field || start == after || !is_word || looks_random(word, 8)
+        starts_line || ends_field || is_tight || is_mixed
     } else {
-        starts_line && ends_field
-            || looks_random(word, 8)
-            || word.len() >= 20 && word.iter().any(u8::is_ascii_digit)
+        is_mixed || ends_field && !is_in_sentence
     };
-    let mut found = is_secret.then(|| hit(text, span.clone(), label))??;
-    if starts_line && !is_quoted && label == Label::Password {
+    let mut hit = is_value.then(|| judge(text, &found, label))??;
+    if starts_line && !found.is_quoted && label == Label::Password {
         // A plain YAML scalar may hold spaces.
-        span.end = run_end(text, span.end, |b| !matches!(b, b'\r' | b'\n'));
-        found.span = span;
+        found.span.end = run_end(text, found.span.end, |b| !matches!(b, b'\r' | b'\n'));
+        hit.span = found.span;
     }
-    Some(found)
+    Some(hit)
 }
 
 /// The text of an XML element. Only its end tag tells it from a placeholder such as `<token>`.
-fn element(text: &[u8], close: usize) -> Option<Hit> {
-    let key = key_before(text, close);
-    let prefix = run_start(text, key.start, 16, |b| {
-        b.is_ascii_alphanumeric() || b == b':'
-    });
-    let label = label(&text[key]).filter(|_| text[..prefix].ends_with(b"<"))?;
-    let rest = &text[close + 1..];
-    let (start, last, closing): (_, _, &[u8]) = match rest.strip_prefix(b"<![CDATA[") {
+fn element(text: &[u8], start: usize, label: Label) -> Option<Hit> {
+    let start = run_end(text, start, |b| b.is_ascii_whitespace());
+    let (start, last, closing): (_, _, &[u8]) = match text[start..].strip_prefix(b"<![CDATA[") {
         Some(inner) => (text.len() - inner.len(), b']', b"]]>"),
-        None => (close + 1, b'<', b"</"),
+        None => (start, b'<', b"</"),
     };
     let end = run_end(text, start, |b| b != last && b != b'\n');
     let runs_out_of_sight = end - start > LOOK_AHEAD / 2 && !text[start..end].contains(&b' ');
-    (text[end..].starts_with(closing) || runs_out_of_sight).then(|| hit(text, start..end, label))?
-}
-
-fn argument(text: &[u8], gap: usize) -> Option<Hit> {
-    flag(text, gap)
-        .or_else(|| authorization(text, gap))
-        .or_else(|| command::short_flag(text, gap))
-        .or_else(|| command::sql(text, gap))
-}
-
-/// `--password x`, on a command line or in a JSON or YAML list of arguments.
-fn flag(text: &[u8], gap: usize) -> Option<Hit> {
-    let key = key_before(text, gap);
-    let name = &text[key.clone()];
-    if name == b"-u" || name == b"--user" {
-        return user_and_password(text, gap + 1);
-    }
-    let label = label(
-        name.strip_prefix(b"--")
-            .filter(|name| !name.starts_with(b"no-"))?,
-    )?;
-    let mut start = run_end(text, gap + 1, |b| b == b' ');
-    if text[start..].starts_with(b"- ") {
-        start += 2;
-    } else if text[gap] == b'\n' || text[gap] == b',' && key.end == gap {
-        return None;
-    }
-    let span = value(text, start, None);
-    if text[span.clone()].starts_with(b"-") {
-        None
-    } else {
-        hit(text, span, label)
-    }
-}
-
-/// curl's `-u user:password`, but not Docker's `-u 1000:1000` or `-u app:app`.
-fn user_and_password(text: &[u8], start: usize) -> Option<Hit> {
-    let pair = value(text, start, None);
-    let colon = text[pair.clone()].iter().position(|&b| b == b':')?;
-    let span = pair.start + colon + 1..pair.end;
-    let password = &text[span.clone()];
-    let is_other =
-        password.starts_with(b"//") || is_tag_or_status(password) || is_object_name(password);
-    if is_other {
-        None
-    } else {
-        hit(text, span, Label::Password)
-    }
-}
-
-fn authorization(text: &[u8], gap: usize) -> Option<Hit> {
-    let scheme = ["bearer", "basic", "token", "apikey"]
-        .into_iter()
-        .find(|scheme| text[gap] == b' ' && ends_with_ignoring_case(&text[..gap], scheme))?;
-    let scheme_start = gap - scheme.len();
-    let start = run_end(text, gap, |b| b == b' ');
-    let end = run_end(text, start, |b| is_base64(b) || b"-_.~".contains(&b));
-    let credential = &text[start..end];
-    let header_end = run_start(text, scheme_start, 8, |b| {
-        is_quote(b) || b" :=[\\".contains(&b)
-    });
-    let is_header = ends_with_ignoring_case(&text[..header_end], "authorization")
-        && text[header_end..scheme_start]
-            .iter()
-            .any(|b| b":=".contains(b));
-    let is_secret = match scheme {
-        _ if is_header => !is_placeholder(credential) && credential != b"token",
-        "bearer" => looks_random(credential, 8),
-        "basic" => credential.len().is_multiple_of(4) && looks_random(credential, 10),
-        _ => false,
-    };
-    (is_secret && starts_word(text, scheme_start)).then_some(Hit {
+    let is_closed = text[end..].trim_ascii_start().starts_with(closing);
+    let found = Value {
         span: start..end,
-        kind: SecretKind::AuthorizationHeader,
-    })
-}
-
-fn hit(text: &[u8], span: Range<usize>, label: Label) -> Option<Hit> {
-    let value = &text[span.clone()];
-    let kind = match label {
-        _ if is_placeholder(value) => return None,
-        Label::SecretOrName if is_object_name(value) => return None,
-        Label::Password => SecretKind::Password,
-        Label::CloudKey => SecretKind::CloudKey,
-        Label::Token | Label::SecretOrName => SecretKind::ApiToken,
+        is_quoted: true,
     };
-    Some(Hit { span, kind })
+    (is_closed || runs_out_of_sight).then(|| judge(text, &found, label))?
 }

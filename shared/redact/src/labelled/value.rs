@@ -1,57 +1,128 @@
-//! Where the value after a key ends, and whether it could be a secret.
+//! Where a value starts and ends.
 
 use std::ops::Range;
 
 use super::key::MAX_KEY;
-use crate::text::{is_base64url, is_quote, looks_random, run_end, run_start};
+use crate::text::{is_among, is_base64url, is_quote, run_end, run_start};
 
-/// Words that follow a label in a message, or say that there is no value.
-const NOT_VALUES: &str = "true false null nil none undefined yes no not is was has must may can \
-    cannot can't should will and or to for in on if of the a an with from via flag flags option argument \
-    required requires missing invalid empty unset set expired incorrect wrong denied failed error \
-    unauthorized forbidden unknown unexpected unable timeout eof string value field ok hidden \
-    masked redacted authentication permission too password 0 1";
+/// Types that languages print around a string.
+const WRAPPERS: &str = "some ok just optional option string str secret secretstr secretstring \
+    securestring sensitive value text bytes owned borrowed success right stringvalue";
 
-/// An image tag, a port or an HTTP status.
-pub fn is_tag_or_status(word: &[u8]) -> bool {
-    let version = word.strip_prefix(b"v").unwrap_or(word);
-    let digits = run_end(version, 0, |b| b.is_ascii_digit());
-    word == b"latest"
-        || (1..=5).contains(&digits)
-            && matches!(version.get(digits), None | Some(b'.' | b'/' | b'@'))
+#[derive(Clone)]
+pub struct Value {
+    /// Without quotes.
+    pub span: Range<usize>,
+    pub is_quoted: bool,
 }
 
-/// The value at `start`, without its quotes. `before_key` tells a query string from other text.
-pub fn value(text: &[u8], start: usize, before_key: Option<u8>) -> Range<usize> {
-    let quote = match text[start..] {
-        [b'\\', b'"', ..] => &text[start..start + 2],
-        [first, ..] if is_quote(first) => &text[start..=start],
-        _ => return start..bare_value_end(text, start, before_key),
+pub fn skip_blanks(text: &[u8], at: usize) -> usize {
+    run_end(text, at, |b| matches!(b, b' ' | b'\t'))
+}
+
+/// The length of the quotation mark at the start of `text`, with the backslashes that escape it.
+pub fn quote_length(text: &[u8]) -> usize {
+    let slashes = run_end(&text[..text.len().min(8)], 0, |b| b == b'\\');
+    match text[slashes..] {
+        [quote, ..] if is_quote(quote) => slashes + 1,
+        _ => 0,
+    }
+}
+
+/// Where the value starts once `Some(`, `string(7) `, `b`, `[` and their like are passed.
+fn unwrapped(text: &[u8], mut at: usize) -> usize {
+    for _ in 0..4 {
+        let name_end = run_end(text, at, |b| b.is_ascii_alphabetic() || b == b'&');
+        let (name, rest) = (&text[at..name_end], &text[name_end..]);
+        let quote_after = |end: usize| {
+            let next = skip_blanks(text, end);
+            (quote_length(&text[next..]) > 0).then_some(next)
+        };
+        // A length or a type in brackets, as PHP and Go's spew print them.
+        let remark_end = run_end(text, name_end, |b| {
+            b.is_ascii_alphanumeric() || b"(= ".contains(&b)
+        });
+        let next = match rest {
+            [b'(', ..]
+                if text[remark_end..].starts_with(b") ")
+                    && (name.is_empty() || name == b"string") =>
+            {
+                quote_after(remark_end + 1).or(text[remark_end..]
+                    .starts_with(b") (")
+                    .then_some(remark_end + 2))
+            }
+            [b'(' | b'[' | b'{', ..] if is_among(name, WRAPPERS) => {
+                Some(run_end(text, name_end + 1, |b| b.is_ascii_whitespace()))
+            }
+            [b'[' | b'(' | b'@', ..] if name.is_empty() => quote_after(name_end + 1),
+            [b'<', b'<', ..] if name.is_empty() => quote_after(name_end + 2),
+            [b'"' | b'\'', ..] if is_among(name, "b u r n") => Some(name_end),
+            [b' ', ..] if is_among(name, "just some str string &str") => quote_after(name_end)
+                .or_else(|| {
+                    text[name_end..]
+                        .starts_with(b" = ")
+                        .then(|| quote_after(name_end + 2))?
+                }),
+            _ => None,
+        };
+        match next {
+            Some(next) => at = next,
+            None => break,
+        }
+    }
+    at
+}
+
+/// The value at `start`. `before_key` tells a query or a connection string from other text.
+pub fn value(text: &[u8], start: usize, before_key: Option<u8>) -> Value {
+    let start = unwrapped(text, start);
+    let (opening, closing) = match (quote_length(&text[start..]), &text[start..]) {
+        (0, [0xe2, 0x80, 0x9c, ..]) => (3, "”".as_bytes()),
+        (0, [0xe2, 0x80, 0x98, ..]) => (3, "’".as_bytes()),
+        // ODBC quotes with braces, and doubles one that is meant.
+        (0, [b'{', next, ..]) if text[..start].ends_with(b"=") && !b"{\"' ".contains(next) => {
+            (1, &b"}"[..])
+        }
+        (0, _) => {
+            let span = start..bare_end(text, start, before_key);
+            return Value {
+                span,
+                is_quoted: false,
+            };
+        }
+        (length, _) => (length, &text[start..start + length]),
     };
-    let start = start + quote.len();
+    let start = start + opening;
     let mut end = start;
-    while end < text.len() && !matches!(text[end], b'\r' | b'\n') && !text[end..].starts_with(quote)
-    {
-        end += if matches!(text[end..], [b'\\', b'"' | b'\'' | b'\\', ..]) {
-            2
-        } else {
-            1
+    while end < text.len() && !matches!(text[end], b'\r' | b'\n') {
+        end += match &text[end..] {
+            [b'}', b'}', ..] | [b'\'', b'\'', ..] if end > start && closing == &text[end..=end] => {
+                2
+            }
+            rest if rest[0] == closing[0] && rest.starts_with(closing) => break,
+            [b'\\', b'"' | b'\'' | b'\\', ..] => 2,
+            _ => 1,
         };
     }
-    start..end
+    Value {
+        span: start..end,
+        is_quoted: true,
+    }
 }
 
-fn bare_value_end(text: &[u8], start: usize, before_key: Option<u8>) -> usize {
+fn bare_end(text: &[u8], start: usize, before_key: Option<u8>) -> usize {
     let mut end = start;
     while let Some(&byte) = text.get(end) {
-        let next = text.get(end + 1).copied();
+        let rest = &text[end + 1..];
         let ends = match byte {
             b'"' | b'`' => true,
-            b'\\' => next == Some(b'"'),
+            b'\\' => {
+                matches!(rest, [b'"' | b'n' | b'r', ..] | [b'\\', b'\\' | b'"', ..])
+                    || rest.starts_with(b"u001b")
+            }
+            b'<' => rest.starts_with(b"/"),
             b'&' | b';' | b',' => {
-                before_key == Some(byte)
-                    || before_key == Some(b'?')
-                    || starts_field(&text[end + 1..])
+                before_key == Some(byte) || before_key == Some(b'?') || starts_field(rest)
             }
             _ => byte.is_ascii_whitespace(),
         };
@@ -60,42 +131,14 @@ fn bare_value_end(text: &[u8], start: usize, before_key: Option<u8>) -> usize {
         }
         end += 1;
     }
-    run_start(text, end, end - start, |b| b")}',;".contains(&b))
+    let has_bracket = text[start..end].contains(&b'[');
+    run_start(text, end, end - start, |b| {
+        b")}',;".contains(&b) || b == b']' && !has_bracket
+    })
 }
 
 fn starts_field(text: &[u8]) -> bool {
     let head = &text[..text.len().min(MAX_KEY)];
-    let key_end = run_end(head, 0, is_base64url);
-    key_end > 1 && head.get(key_end) == Some(&b'=')
-}
-
-/// Whether `value` stands for a secret without being one: a mask, a variable, a file or a remark.
-pub fn is_placeholder(value: &[u8]) -> bool {
-    let word = &value[..run_start(value, value.len(), 3, |b| b".:]>".contains(&b))];
-    let word = &word[run_end(word, 0, |b| b"\\[<(".contains(&b))..];
-    match value {
-        []
-        | [b'$', b'{' | b'(', ..]
-        | [b'{', b'{' | b'"', ..]
-        | [b'{' | b'[']
-        | [b'<', .., b'>'] => true,
-        [b'$', name @ ..] if name.iter().all(|&b| b.is_ascii_uppercase() || b == b'_') => true,
-        [b'/', path @ ..] if path.contains(&b'/') && is_object_name(path) => true,
-        _ => {
-            word.starts_with(b"REDACTED")
-                || word.iter().all(|b| b"*xX".contains(b))
-                || NOT_VALUES
-                    .split(' ')
-                    .any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
-        }
-    }
-}
-
-/// Whether `value` reads as `name` or `namespace/name`.
-pub fn is_object_name(value: &[u8]) -> bool {
-    let is_one_word = value.iter().all(u8::is_ascii_alphanumeric);
-    value
-        .iter()
-        .all(|&b| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-./_".contains(&b))
-        && !looks_random(value, if is_one_word { 6 } else { 16 })
+    let key_end = run_end(head, 0, |b| is_base64url(b) || b == b' ');
+    key_end > 1 && head[0] != b' ' && head.get(key_end) == Some(&b'=')
 }

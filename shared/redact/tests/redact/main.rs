@@ -1,5 +1,7 @@
 //! Secrets are put together at run time, so that no scanner takes this file for a leak.
 
+mod corpus;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use stanch_redact::SecretKind::{
@@ -22,6 +24,54 @@ fn assert_masks(template: &str, secret: &str, kind: SecretKind) {
     let (redacted, kinds) = Redacted::scan(template.replace('§', secret));
     assert_eq!(redacted.as_str(), template.replace('§', MASK));
     assert_eq!(kinds, [kind], "{template}");
+}
+
+/// The same, for what may be no secret and so opens no finding.
+#[track_caller]
+fn assert_masks_silently(template: &str, secret: &str) {
+    let (redacted, kinds) = Redacted::scan(template.replace('§', secret));
+    assert_eq!(redacted.as_str(), template.replace('§', MASK));
+    assert_eq!(kinds, [], "{template}");
+}
+
+#[test]
+fn only_the_secret_goes_from_under_layers_of_escapes() {
+    for template in [
+        r#"{"a":"{\"b\":\"{\\\"password\\\":\\\"§\\\"}\"}"}"#,
+        "next=%2Fa%253Fpassword%253D§%2526user%253Dbob",
+        "é{&quot;password&quot;:&quot;§&quot;}é",
+        r"\u001b[36mpassword\u001b[0m=\u001b[1m§\u001b[0m host=db",
+        r"first\npassword=§\nhost=db",
+    ] {
+        assert_masks(template, "hunter22", Password);
+    }
+}
+
+#[test]
+fn base64_is_a_finding_only_if_it_holds_a_secret() {
+    use base64::{Engine, engine::general_purpose::STANDARD};
+    let login = STANDARD.encode(r#"{"user":"ci","password":"hunter22"}"#);
+    assert_masks("read § twice", &login, Password);
+    assert_masks_silently("read § twice", &STANDARD.encode("the quick brown fox"));
+}
+
+#[test]
+fn what_looks_random_is_masked_with_no_label_and_no_finding() {
+    assert_masks_silently("db:5432 refused § for DB_USER", &random(24));
+    assert_masks_silently("GET https://shop.example.com/reset/§ failed", &random(24));
+}
+
+#[test]
+fn terminal_codes_go_and_hide_nothing() {
+    for (raw, plain) in [
+        ("\x1b[1;31mpass\x1b[0mword=hunter22", "password=[REDACTED]"),
+        ("\x1b]0;title\x07ready", "ready"),
+        ("\x1b]8;;https://a\x1b\\link\x1b]8;;\x1b\\ é", "link é"),
+        ("\x1b]0;never ended\nnext\tline", "\nnext\tline"),
+        ("pass\u{feff}word=\0hunter22", "password=[REDACTED]"),
+    ] {
+        assert_eq!(Redacted::new(raw).as_str(), plain);
+    }
 }
 
 #[test]
@@ -53,7 +103,7 @@ fn tokens_are_known_by_their_shape_wherever_they_stand() {
             "é\"§\"é",
             "line\\n§ next",
             "a%20§",
-            "\x1b[31m§",
+            "\\u001b[31m§",
         ] {
             assert_masks(template, &token, kind);
         }
@@ -94,14 +144,16 @@ fn passwords_are_known_by_their_label() {
         "<server><id>a</id><password>§</password></server>",
         "<wsse:Password><![CDATA[§]]></wsse:Password>",
     ] {
-        for secret in ["hunter2", "swordfish", "p@ß/w0rd!#&", &random(700)] {
+        for secret in ["hunter2", "p@ß/w0rd!#&", &random(700)] {
             if !(template.contains('?') && secret.contains('&')) {
                 assert_masks(template, secret, Password);
             }
         }
+        assert_masks_silently(template, "swordfish");
     }
-    assert_masks("password=\"§\" next", r#"two \" words"#, Password);
-    assert_masks("  password: §\nnext", "correct horse battery", Password);
+    assert_masks_silently("password=\"§\" next", r#"two \" words"#);
+    assert_masks_silently("  password: §\nnext", "correct horse battery");
+    assert_masks_silently("serve --password \"§\" --port 80", "two words");
 }
 
 #[test]
@@ -138,7 +190,7 @@ fn other_labelled_secrets_are_masked() {
         &format!("abc8{}{}", "Q~", random(34)),
         CloudKey,
     );
-    assert_masks("COOKIE_SECRET=§", "swordfish", ApiToken);
+    assert_masks_silently("COOKIE_SECRET=§", "swordfish");
 }
 
 #[test]
@@ -203,7 +255,7 @@ fn card_numbers_need_an_issuer_and_a_check_digit() {
 fn ordinary_messages_stay_as_they_are() {
     let changed: Vec<_> = include_str!("ordinary.txt")
         .lines()
-        .filter(|line| Redacted::scan(line) != (Redacted::new(line), vec![]))
+        .filter(|line| Redacted::new(line).as_str() != *line)
         .map(Redacted::new)
         .collect();
     assert!(changed.is_empty(), "{changed:#?}");
@@ -243,7 +295,7 @@ fn long_runs_of_near_misses_are_scanned_to_the_end() {
 
 fn awkward_text() -> impl Strategy<Value = String> {
     let mut pieces: Vec<String> =
-        "password|token|secret|--|=|:| |\n|\"|'|\\|é|://|@|/|,|&|Bearer |eyJ|.|4111|1111|[REDACTED]|@tcp(|name|value|x|-|>"
+        "password|token|secret|--|=|:| |\n|\"|'|\\|é|://|@|/|,|&|Bearer |eyJ|.|4111|1111|[REDACTED]|@tcp(|name|value|x|-|>|<|%22|%3D|&quot;|\\n|\\u001b[|\x1b|[|]|{|}|(|)|;|Cookie| is |Some|key|-p|mysql |hunter22|“|_|authorization"
             .split('|')
             .map(String::from)
             .collect();
@@ -252,7 +304,7 @@ fn awkward_text() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 40_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn redacted_text_is_unchanged_by_redaction_even_when_truncated(text in awkward_text(), limit in 0..200usize) {

@@ -1,11 +1,18 @@
 //! The form of a symptom that is hashed.
 
+use stanch_redact::MASK;
+
 use super::{ID, NODE, NUMBER};
 
 /// A masked message in a form that ignores the order and length of its lists. It is for hashing.
 pub fn canonical(masked: &str) -> String {
-    // An id can happen to be all digits, and a node can be named like an id.
-    let masked = masked.replace(ID, NUMBER).replace(NODE, NUMBER);
+    // An id can happen to be all digits, and a node can be named like an id. Whether one
+    // looks random enough to be redacted is chance too.
+    let masked = [ID, NODE, MASK]
+        .iter()
+        .fold(masked.to_owned(), |text, variable| {
+            text.replace(variable, NUMBER)
+        });
     // Each list in brackets is folded into one word, from the inside out.
     let mut open = vec![String::new()];
     for c in masked.chars() {
@@ -71,4 +78,22 @@ fn set_of(items: impl Iterator<Item = String>, separator: &str) -> String {
     items.sort_unstable();
     items.dedup();
     items.join(separator)
+}
+
+#[cfg(test)]
+mod tests {
+    use stanch_redact::Redacted;
+
+    use super::{super::mask, *};
+
+    #[test]
+    fn redacting_a_random_id_does_not_move_the_fingerprint() {
+        let raw = "upload q7Zr2LmX9vKd4TbW8yHc3NpF failed";
+        let redacted = Redacted::new(raw);
+        assert_eq!(redacted.as_str(), "upload [REDACTED] failed");
+        assert_eq!(
+            canonical(&mask(&redacted, "web")),
+            canonical(&mask(raw, "web"))
+        );
+    }
 }
