@@ -37,6 +37,10 @@ pub(crate) async fn gather(cluster: &Cluster, incident: &Incident) -> Result<Fac
     facts.latest_message.clone_from(&status.latest_message);
     facts.subject = reader.subject(&incident.subject).await?;
     workload::read(&reader, &mut facts).await?;
+    facts
+        .pods
+        .iter_mut()
+        .for_each(stanch_decide::evidence::redact_messages);
     let known = facts.clone();
     let (events, logs, ()) = tokio::try_join!(
         events(&reader, &known),

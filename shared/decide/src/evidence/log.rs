@@ -1,5 +1,6 @@
-//! A container's log, made safe to keep and to show.
+//! What a container wrote, in its log or its termination message, made safe to keep and to show.
 
+use k8s_openapi::api::core::v1::Pod;
 use stanch_redact::{Redacted, SecretKind};
 
 const MAX_LINE_BYTES: usize = 600;
@@ -22,10 +23,12 @@ impl Log {
         if raw.starts_with("unable to retrieve container logs for") {
             return None;
         }
-        // Colour codes go first, as they can part a secret from its label. The whole is redacted
-        // before any line is cut, as a private key spans lines and half a token is not recognised.
-        let (text, secrets) = Redacted::scan(without_control_codes(&raw));
-        let lines = text.lines().filter(|line| !line.trim().is_empty());
+        // The whole is redacted before it is cut, as a private key spans lines, a value may stand
+        // on the line after its label, and half a token is not recognised.
+        let (text, secrets) = Redacted::scan(raw);
+        let lines = text
+            .split(['\r', '\n'])
+            .filter(|line| !line.trim().is_empty());
         Some(Self {
             pod: pod.to_owned(),
             container: container.to_owned(),
@@ -43,22 +46,25 @@ impl Log {
     }
 }
 
-fn without_control_codes(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '\u{1b}' if chars.next_if_eq(&'[').is_some() => {
-                while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
-                chars.next_if(|c| ('@'..='~').contains(c));
-            }
-            '\r' => plain.push('\n'),
-            '\n' | '\t' => plain.push(c),
-            _ if c.is_control() || c == '\u{feff}' => {}
-            _ => plain.push(c),
+/// Redacts the containers' messages whole, before a rule can quote a secret without its label.
+pub fn redact_messages(pod: &mut Pod) {
+    let Some(status) = &mut pod.status else {
+        return;
+    };
+    let containers = [
+        &mut status.init_container_statuses,
+        &mut status.container_statuses,
+    ];
+    let runs = (containers.into_iter().flatten().flatten())
+        .flat_map(|container| [&mut container.state, &mut container.last_state])
+        .flatten();
+    for state in runs {
+        let waiting = state.waiting.as_mut().and_then(|it| it.message.as_mut());
+        let ended = state.terminated.as_mut().and_then(|it| it.message.as_mut());
+        for message in waiting.into_iter().chain(ended) {
+            *message = Redacted::new(&message).into();
         }
     }
-    plain.replace("\n\n", "\n")
 }
 
 #[cfg(test)]
@@ -84,6 +90,21 @@ mod tests {
         let log = Log::new("pod", "app", false, raw).unwrap();
         assert_eq!(log.secrets, [SecretKind::Password]);
         assert!(!log.lines[0].contains("tr0ub4dor"));
+    }
+
+    #[test]
+    fn a_termination_message_is_cleaned_as_a_log_is() {
+        let raw = "\x1b]0;title\x07\x1b[36mpassword\x1b[0m:\n  tr0ub4dor";
+        let ended = serde_json::json!({ "terminated": { "exitCode": 1, "message": raw } });
+        let container = serde_json::json!({
+            "name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 1, "lastState": ended,
+        });
+        let pod = serde_json::json!({ "status": { "initContainerStatuses": [container] } });
+        let mut pod = serde_json::from_value(pod).unwrap();
+        redact_messages(&mut pod);
+        let state = &serde_json::json!(pod)["status"]["initContainerStatuses"][0]["lastState"];
+        assert_eq!(state["terminated"]["message"], "password:\n  [REDACTED]");
+        assert_eq!(lines(raw.as_bytes()), ["password:", "  [REDACTED]"]);
     }
 
     #[test]

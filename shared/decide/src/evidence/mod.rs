@@ -25,7 +25,7 @@ use crate::workload::Workload;
 
 pub use change::Change;
 pub use describe::{describe_container, describe_pod};
-pub use log::Log;
+pub use log::{Log, redact_messages};
 pub use text::{Evidence, Section};
 
 /// A snapshot of the subject and what surrounds it. What could not be read is named in `unread` and
@@ -166,7 +166,7 @@ impl From<core::Event> for Event {
             let (_, name) = path.strip_suffix('}')?.split_once('{')?;
             Some(name.to_owned())
         });
-        let message = event.message.unwrap_or_default();
+        let message = Redacted::new(event.message.unwrap_or_default());
         let message = message.trim_start_matches("(combined from similar events): ");
         Self {
             kind: about.kind.unwrap_or_default(),
