@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod embedded;
 pub mod incidents;
 pub mod output;
+pub mod redact;
 pub mod replay;
 pub mod repo;
 pub mod run;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use stanch::{Connection, control, doctor, incidents, output, replay, repo, run, setup};
+use stanch::{Connection, control, doctor, incidents, output, redact, replay, repo, run, setup};
 
 #[derive(Parser)]
 #[command(name = "stanch", version, about)]
@@ -26,6 +26,7 @@ enum Command {
     Plan(repo::Plan),
     Coverage(repo::Coverage),
     Replay(replay::Replay),
+    Redact(redact::Redact),
 
     /// Print a shell's completion script
     Completions {
@@ -57,6 +58,7 @@ async fn main() -> ExitCode {
         Command::Plan(command) => command.run().await,
         Command::Coverage(command) => command.run().await,
         Command::Replay(command) => command.run(),
+        Command::Redact(command) => command.run(),
 
         Command::Completions { shell } => completions(shell),
     };

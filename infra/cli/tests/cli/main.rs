@@ -2,5 +2,6 @@
 
 #![cfg(test)]
 
+mod redact;
 mod replay;
 mod repo;
