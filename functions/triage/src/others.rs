@@ -3,6 +3,7 @@
 use std::collections::{HashMap, hash_map::Entry};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::jiff::SignedDuration;
 use kube::{ResourceExt, api::ListParams};
 use stanch_api::{
     EventType, Function, Incident, IncidentPhase as Phase, IncidentRef, Kind, Look, Managed,
@@ -14,6 +15,9 @@ use stanch_runtime::{ClusterError, Context};
 use crate::{incident, surroundings};
 
 const CONCURRENT_WAKES: usize = 8;
+/// Nothing watches namespaces, so a finding asks this often whether its workload's is still there.
+const CHECK_ACTIVE: SignedDuration = SignedDuration::from_mins(10);
+const CHECK_CLEARED: SignedDuration = SignedDuration::from_hours(24);
 
 async fn incidents(
     context: &Context,
@@ -54,6 +58,9 @@ pub async fn follow_finding(context: &Context, look: &Look) -> anyhow::Result<()
         return Ok(wake_all(context, incidents(context, namespace, &blocked).await?).await?);
     };
     let subject = &finding.spec.subject;
+    if context.cluster.has_lost_namespace(subject).await? {
+        return Ok(context.cluster.delete(&finding).await?);
+    }
     let mut affected: Vec<Incident> = context
         .cluster
         .list(namespace, &subject.workload_selector())
@@ -75,6 +82,12 @@ pub async fn follow_finding(context: &Context, look: &Look) -> anyhow::Result<()
     } else {
         "A person has looked, so it blocks nothing".to_owned()
     };
+    let pause = if finding.is_active() {
+        CHECK_ACTIVE
+    } else {
+        CHECK_CLEARED
+    };
+    let next_check = subject.namespace.as_ref().map(|_| now + pause);
     let written = context.update_status(&finding, |finding| {
         finding.mark_observed();
         let is_active = finding.is_active();
@@ -83,12 +96,15 @@ pub async fn follow_finding(context: &Context, look: &Look) -> anyhow::Result<()
         status
             .conditions
             .set("Active", is_active, &phase.to_string(), &message, now);
-        status.wake_at.clear(Function::Triage);
+        match next_check {
+            Some(at) => status.wake_at.set(Function::Triage, at),
+            None => status.wake_at.clear(Function::Triage),
+        }
         true
     });
     if written
         .await?
-        .is_some_and(|written| written.state() != finding.state())
+        .is_some_and(|written| written.state().conditions != finding.state().conditions)
     {
         context
             .record_event(&finding, EventType::Normal, &phase.to_string(), &message)

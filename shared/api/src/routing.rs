@@ -198,6 +198,12 @@ impl Routable {
                     routes.extend(self.owner(kind).map(Route::To));
                 }
             }
+            // An earlier version stored it with no time at which to look for its namespace.
+            Kind::SensitiveDataFinding
+                if old.is_none() && self.is_observed() && self.status.wake_at.is_empty() =>
+            {
+                routes.push(Route::To(Function::Triage));
+            }
             Kind::LLMEndpoint if changed(|old, new| old.status.phase != new.status.phase) => {
                 routes.extend(dependents(kind));
             }

@@ -1,5 +1,6 @@
 //! The policies in force for an incident, and the findings on its workload.
 
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{ResourceExt, api::ListParams};
 use stanch_api::{
     FindingSource, Incident, InvestigationPolicy, InvestigationPolicySpec, Managed, ObjectRef,
@@ -83,6 +84,15 @@ impl Cluster {
             .await?;
         requests.retain(|r| Some(&r.spec.incident_ref.uid) == incident.metadata.uid.as_ref());
         Ok(requests)
+    }
+
+    /// Whether the namespace of `subject` has been deleted, or is being.
+    pub async fn has_lost_namespace(&self, subject: &ObjectRef) -> Result<bool> {
+        let Some(name) = &subject.namespace else {
+            return Ok(false);
+        };
+        let namespace: Option<Namespace> = self.get(None, name).await?;
+        Ok(namespace.is_none_or(|namespace| namespace.metadata.deletion_timestamp.is_some()))
     }
 
     /// The findings on a workload, active or not.

@@ -105,6 +105,7 @@ impl Status {
         let mut incidents: Vec<_> = incidents.iter().map(Brief::of).collect();
         incidents.sort_by_key(|brief| (Reverse(brief.severity), brief.first_seen));
         let findings = findings.into_iter().filter(|f| self.all || f.is_active());
+        let findings = still_in_place(cluster, findings).await.into_iter();
         let findings = findings.map(|finding| Finding {
             namespace: finding.namespace().unwrap_or_default(),
             name: finding.name_any(),
@@ -135,6 +136,26 @@ impl Status {
                 .collect(),
         })
     }
+}
+
+/// Leaves out the findings that `triage` is about to delete with their workload's namespace.
+async fn still_in_place(
+    cluster: &Cluster,
+    findings: impl Iterator<Item = SensitiveDataFinding>,
+) -> Vec<SensitiveDataFinding> {
+    let (mut kept, mut is_lost) = (Vec::new(), std::collections::HashMap::new());
+    for finding in findings {
+        let subject = &finding.spec.subject;
+        if !is_lost.contains_key(&subject.namespace) {
+            // Whoever may not read namespaces is shown them all.
+            let lost = cluster.has_lost_namespace(subject).await.unwrap_or(false);
+            is_lost.insert(subject.namespace.clone(), lost);
+        }
+        if !is_lost[&subject.namespace] {
+            kept.push(finding);
+        }
+    }
+    kept
 }
 
 impl Overview {

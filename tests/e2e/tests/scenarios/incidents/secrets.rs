@@ -9,12 +9,14 @@ use anyhow::{Result, ensure};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use stanch_api::{
-    Incident, IncidentPhase as Phase, Kind, RemediationPhase, SensitiveDataFinding, names,
+    FindingSource, Incident, IncidentPhase as Phase, Kind, Managed, RemediationPhase,
+    SensitiveDataFinding, names,
 };
 use stanch_e2e::{
     Setup, World,
     fixtures::{self, SHOP},
 };
+use stanch_redact::SecretKind;
 use stanch_sandbox::{
     eventually,
     git_host::{Merge, Provider},
@@ -23,7 +25,8 @@ use stanch_sandbox::{
 };
 
 use super::support::{
-    Guarded, ROUTING_KEY, SIGNING_KEY, add_channel, add_issue_channel, all_sent, responder_runs,
+    Guarded, ROUTING_KEY, SIGNING_KEY, add_channel, add_issue_channel, all_sent, new_incident,
+    responder_runs,
 };
 
 /// Every planted secret has this in it, and nothing else does.
@@ -42,13 +45,17 @@ impl Write for Log {
     }
 }
 
-fn leaky_lines() -> [String; 5] {
+fn leaky_lines() -> [String; 9] {
     [
         format!("connecting to postgres://shop:{MARK}pass@db.shop.svc/orders"),
         format!("login failed: password={MARK}word"),
         format!("Authorization: Bearer {MARK}Tk81mPq02LsVb55NcRd3"),
         format!("cloning with ghp_{MARK}{}", "a1B2c3".repeat(5)),
         format!("started as serve --password {MARK}flag"),
+        format!("\x1b]0;title\x07\x1b[36mpassword\x1b[0m={MARK}colour"),
+        format!("GET /login?next=%2F%3Fpassword%3D{MARK}url"),
+        format!("Cookie: sid={MARK}cookie"),
+        format!("rejected {MARK}Tk81mPq02LsVb55NcRd3"),
     ]
 }
 
@@ -257,4 +264,69 @@ async fn planted_secrets_reach_no_message_object_log_prompt_pull_request_or_noti
         }
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn what_only_may_be_a_secret_is_masked_and_stops_nothing() -> Result<()> {
+    let manifests = [("cart", fixtures::deployment("cart"))];
+    let world = World::start(Setup::manifests(Provider::GitHub, manifests)).await?;
+    world.rolled_out("cart").await?;
+    let doubtful = [
+        "password=[FILTERED]".to_owned(),
+        "self.token = self._fetch_token()".to_owned(),
+        "fencing token=1842".to_owned(),
+        format!("order 4{} shipped", "1".repeat(15)),
+        format!("upload {MARK}Tk81mPq02LsVb55NcRd3 failed"),
+    ];
+    warn_about(&world, "cart", "SyncFailed", &doubtful.join("; ")).await?;
+    let is_told = |incident: &Incident| incident.spec.reason == "SyncFailed";
+    world.wait_for("the Event is an incident", is_told).await?;
+    let behaviour = json!({ "needsMemory": "300Mi", "logs": doubtful });
+    world.node.behave(SHOP, "cart", &behaviour.to_string())?;
+    world
+        .request("cart", RemediationPhase::AwaitingApproval)
+        .await?;
+    assert_eq!(world.all::<SensitiveDataFinding>().await?.len(), 0);
+    let stored = stored(&world).await?;
+    assert!(
+        stored.contains("upload [REDACTED] failed") && !stored.contains(MARK),
+        "{stored}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_finding_goes_with_its_workloads_namespace() -> Result<()> {
+    let world = World::empty().await?;
+    let _stanch = Guarded::start(&world).await?;
+    world.cluster.create_namespace("preview").await?;
+    let mut findings = Vec::new();
+    for namespace in [SHOP, "preview"] {
+        let mut subject = new_incident("leaky", "Memory")?.spec.subject;
+        subject.namespace = Some(namespace.to_owned());
+        let (source, kinds) = (FindingSource::Log, [SecretKind::Password]);
+        let recorded =
+            (world.api).record_finding(names::SYSTEM_NAMESPACE, &subject, source, &kinds);
+        let name = recorded.await?.name_any();
+        let is_followed =
+            |it: &SensitiveDataFinding| it.name_any() == name && !it.state().wake_at.is_empty();
+        world.wait_for("triage has seen it", is_followed).await?;
+        findings.push(name);
+    }
+    let delete = ["delete", "namespace", "preview", "--wait=false"];
+    world.cluster.kubectl(&delete).await?;
+
+    let shown = String::from_utf8(world.cli(&["status"]).await?.stdout)?;
+    assert!(
+        shown.contains(&findings[0]) && !shown.contains(&findings[1]),
+        "{shown}"
+    );
+    world.advance_minutes(11);
+    eventually("only the other finding is left", || async {
+        let left = world.all::<SensitiveDataFinding>().await?;
+        let left: Vec<_> = left.iter().map(ResourceExt::name_any).collect();
+        ensure!(left == findings[..1], "{left:?}");
+        Ok(())
+    })
+    .await
 }
