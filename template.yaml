@@ -7,6 +7,12 @@ Parameters:
     Type: String
     Default: ""
     Description: An EKS cluster in this account and region. Leave it empty for any other cluster.
+  ClusterName:
+    Type: String
+    Default: ""
+    MaxLength: 100
+    AllowedPattern: "([A-Za-z0-9][A-Za-z0-9._:/-]*)?"
+    Description: What messages call the cluster. Empty uses EksClusterName, or else the stack's name.
   KubeconfigSecretPrefix:
     Type: String
     Default: ""
@@ -70,6 +76,7 @@ Rules:
         AssertDescription: Set exactly one of EksClusterName and KubeconfigSecretPrefix.
 
 Conditions:
+  HasClusterName: !Not [!Equals [!Ref ClusterName, ""]]
   IsEks: !Not [!Equals [!Ref EksClusterName, ""]]
   UsesIrsa: !Not [!Equals [!Ref ForwarderOidcProvider, ""]]
   UsesPodIdentity: !And [!Condition IsEks, !Not [!Condition UsesIrsa]]
@@ -1161,8 +1168,9 @@ Outputs:
   HelmArguments:
     Description: Add these to helm install
     Value: !Sub
-      - --set mode=lambda,aws.region=${AWS::Region},aws.roleArn=${Role},aws.queueUrlPrefix=https://sqs.${AWS::Region}.${AWS::URLSuffix}/${AWS::AccountId}/${AWS::StackName}-
+      - --set mode=lambda,aws.region=${AWS::Region},aws.roleArn=${Role},aws.queueUrlPrefix=https://sqs.${AWS::Region}.${AWS::URLSuffix}/${AWS::AccountId}/${AWS::StackName}- --set-string clusterName=${Name}
       - Role: !If [UsesIrsa, !GetAtt ForwarderRole.Arn, ""]
+        Name: !If [HasClusterName, !Ref ClusterName, !If [IsEks, !Ref EksClusterName, !Ref AWS::StackName]]
   ForwarderPolicyArn:
     Description: For a forwarder that has neither Pod Identity nor IRSA, to attach to an identity of your own
     Value: !Ref ForwarderAccess

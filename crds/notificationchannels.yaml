@@ -62,7 +62,9 @@ spec:
                     type: integer
                   interval:
                     default: 5m
-                    description: How long after a digest the next message waits, unless it is more severe.
+                    description: >-
+                      How long after a digest the next message waits, unless it is more severe or
+                      Critical. On PagerDuty, how long a page takes in further faults of its cause.
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
                     type: string
@@ -127,6 +129,49 @@ spec:
                 - Critical
                 - null
                 type: string
+              namespaceSelector:
+                description: Only the incidents of workloads in namespaces with these labels.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
               pagerDuty:
                 description: A PagerDuty service, through the Events API v2.
                 properties:
@@ -160,11 +205,95 @@ spec:
                 required:
                 - routingKeySecretRef
                 type: object
-              slack:
-                description: A Slack incoming webhook.
+              selector:
+                description: >-
+                  Only the incidents of workloads with these labels, on themselves or on their
+                  pod template.
                 properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              slack:
+                description: A Slack incoming webhook, or a Slack app's bot.
+                properties:
+                  bot:
+                    description: A bot, which keeps one thread for each incident and updates its first message.
+                    properties:
+                      apiURL:
+                        default: https://slack.com/api
+                        description: The root of Slack's Web API. GovSlack uses `https://slack-gov.com/api`.
+                        maxLength: 512
+                        pattern: ^https?://[^@\s]+$
+                        type: string
+                      channel:
+                        description: The ID or name of a Slack channel that the bot has been invited to.
+                        maxLength: 100
+                        minLength: 1
+                        type: string
+                      tokenSecretRef:
+                        description: The bot's token, with the scope `chat:write`.
+                        properties:
+                          key:
+                            default: token
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[A-Za-z0-9_.-]+$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - channel
+                    - tokenSecretRef
+                    type: object
                   urlSecretRef:
-                    description: The incoming webhook's URL, which is a credential.
+                    description: >-
+                      An incoming webhook's URL, which is a credential. Each piece of news is a new
+                      message.
                     properties:
                       key:
                         default: token
@@ -182,9 +311,10 @@ spec:
                     required:
                     - name
                     type: object
-                required:
-                - urlSecretRef
                 type: object
+                x-kubernetes-validations:
+                - message: exactly one of urlSecretRef and bot must be set
+                  rule: has(self.urlSecretRef) != has(self.bot)
               type:
                 description: The kind of channel. The member of the same name holds its settings.
                 enum:
@@ -340,6 +470,11 @@ spec:
                 description: When a message was last delivered.
                 format: date-time
                 type: string
+              mutedBy:
+                description: >-
+                  A hash of the silences that were in force, while any of them holds a message
+                  back.
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -355,10 +490,71 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              recentPages:
+                description: The pages of the last interval, which faults of the same cause join.
+                items:
+                  properties:
+                    at:
+                      description: When it was opened.
+                      format: date-time
+                      type: string
+                    cause:
+                      description: >-
+                        A hash of the cause that its faults share. Left out where no other fault can
+                        share it.
+                      type: string
+                    critical:
+                      description: Whether its faults are Critical.
+                      type: boolean
+                    thread:
+                      description: Its alert.
+                      properties:
+                        key:
+                          description: PagerDuty's dedup key, or the marker in the issue's body.
+                          type: string
+                        message:
+                          description: >-
+                            The first message of a Slack thread, as its channel's ID, a slash and its
+                            timestamp.
+                          type: string
+                        shared:
+                          default: false
+                          description: Whether it may cover other incidents too, so that it ends with the last of them.
+                          type: boolean
+                        since:
+                          description: A time before which it did not exist.
+                          format: date-time
+                          type: string
+                      required:
+                      - key
+                      - since
+                      type: object
+                  required:
+                  - at
+                  - critical
+                  - thread
+                  type: object
+                maxItems: 64
+                type: array
               retryAt:
                 description: When a failed delivery is tried again.
                 format: date-time
                 type: string
+              round:
+                description: The last round of sending. Whoever raises its number is the only one to send.
+                properties:
+                  number:
+                    description: How many rounds have begun.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  until:
+                    description: When another sender may take over. Left out once the round has ended.
+                    format: date-time
+                    type: string
+                required:
+                - number
+                type: object
               wakeAt:
                 additionalProperties:
                   format: date-time

@@ -11,6 +11,19 @@ spec:
 apiVersion: stanch.dev/v1alpha1
 kind: NotificationChannel
 metadata:
+  name: payments
+spec:
+  type: Slack
+  namespaceSelector:
+    matchLabels: { team: payments }
+  slack:
+    bot:
+      tokenSecretRef: { name: stanch-notify, key: slack-token }
+      channel: C0123456789
+---
+apiVersion: stanch.dev/v1alpha1
+kind: NotificationChannel
+metadata:
   name: pager
 spec:
   type: PagerDuty

@@ -1,19 +1,22 @@
 //! One look at one NotificationChannel: check it, and send what it is owed.
 
-use std::collections::HashMap;
-
-use futures::{StreamExt, TryStreamExt, stream};
-use kube::{ResourceExt, api::ListParams};
+use kube::ResourceExt;
+use serde_json::json;
 use stanch_api::{
-    EventType, Function, Incident, Look, Managed, NotificationChannel, READY, SREWatch, Silence,
-    names,
+    EventType, Function, Incident, Look, Managed, NotificationChannel, READY, Silence,
 };
-use stanch_decide::notify::{self, Change, Outcome, Round};
+use stanch_decide::notify::{
+    self, Outcome, Round,
+    index::{self, Muting},
+};
 use stanch_runtime::{ClusterError, Context};
 
-use crate::{failure::Error, round::Courier, sender::Sender};
-
-const CONCURRENT_WRITES: usize = 8;
+use crate::{
+    debts,
+    failure::{Error, Failure},
+    round::Courier,
+    sender::Sender,
+};
 
 pub async fn reconcile(context: &Context, look: &Look) -> Result<(), ClusterError> {
     let Some(channel) = context.cluster.look::<NotificationChannel>(look).await? else {
@@ -25,21 +28,30 @@ pub async fn reconcile(context: &Context, look: &Look) -> Result<(), ClusterErro
     if !is_edited && waits_until > Some(context.now()) {
         return Ok(());
     }
-    if is_edited {
-        catch_up(context, &channel).await?;
+    // The wake stands, so this look is repeated if the other sender never finishes.
+    if notify::is_claimed(&channel, context.now()) {
+        return Ok(());
     }
-    let mut outcome = Outcome::default();
-    let is_resting = !is_edited
-        && status
-            .retry_at
-            .as_ref()
-            .is_some_and(|at| at.0 > context.now());
-    if is_resting {
+    if status.round.is_none() {
+        debts::adopt(context).await?;
+    }
+    if is_edited {
+        debts::catch_up(context, &channel).await?;
+    }
+    let mut outcome = Outcome {
+        muted_by: status.muted_by.clone(),
+        ..Outcome::default()
+    };
+    if !is_edited && notify::is_rate_limited(&channel, context.now()) {
         outcome.again_at = status.retry_at.as_ref().map(|at| at.0);
     } else {
-        match deliver(context, &channel, &mut outcome).await {
+        match Box::pin(deliver(context, &channel, &mut outcome)).await {
             Ok(()) => outcome.is_checked = true,
-            Err(Error::Cluster(error)) => return Err(error),
+            Err(Error::Overtaken) => return release(context, &channel, &outcome).await,
+            Err(Error::Cluster(error)) => {
+                release(context, &channel, &outcome).await?;
+                return Err(error);
+            }
             Err(Error::Channel(failure)) => {
                 tracing::warn!(reason = failure.reason, problem = %failure.message, "the channel failed");
                 outcome.failure = Some(failure);
@@ -51,7 +63,11 @@ pub async fn reconcile(context: &Context, look: &Look) -> Result<(), ClusterErro
         outcome.record(channel, now);
         true
     });
-    if let Some(written) = written.await?
+    let written = written.await?;
+    if written.is_none() {
+        release(context, &channel, &outcome).await?;
+    }
+    if let Some(written) = written
         && let Some(ready) = written.state().conditions.get(READY)
         && status.conditions.reason(READY) != Some(&ready.reason)
     {
@@ -62,19 +78,54 @@ pub async fn reconcile(context: &Context, look: &Look) -> Result<(), ClusterErro
     Ok(())
 }
 
+/// Ends a round whose outcome is not recorded, so that the next need not wait for its claim to lapse.
+async fn release(
+    context: &Context,
+    channel: &NotificationChannel,
+    outcome: &Outcome,
+) -> Result<(), ClusterError> {
+    if outcome.round.is_none() {
+        return Ok(());
+    }
+    let Some(current) = context
+        .cluster
+        .look::<NotificationChannel>(&Look::at(channel))
+        .await?
+    else {
+        return Ok(());
+    };
+    if current.state().round.as_ref().map(|round| round.number) == outcome.round {
+        let ended = json!({ "status": { "round": { "until": null } } });
+        context.cluster.patch_status(&current, ended).await?;
+    }
+    Ok(())
+}
+
 async fn deliver(
     context: &Context,
     channel: &NotificationChannel,
     outcome: &mut Outcome,
 ) -> Result<(), Error> {
-    let cluster = &context.cluster;
+    let (cluster, name) = (&context.cluster, channel.name_any());
+    if let Err(error) = channel.spec.selectors() {
+        return Err(Failure::new("InvalidSelector", error.to_string()).into());
+    }
     let sender = Sender::new(cluster, &channel.spec).await?;
-    let unsent = ListParams::default().fields("status.unsent=true");
-    let (incidents, silences) = futures::try_join!(
-        cluster.list_with::<Incident>(None, unsent),
-        cluster.list::<Silence>(None, ""),
-    )?;
-    let round = Round::plan(channel, &incidents, &silences, context.now());
+    let silences = cluster.list::<Silence>(None, "").await?;
+    let now = context.now();
+    let in_force = index::silences_in_force(&silences, now);
+    if outcome.muted_by.as_ref() != Some(&in_force) {
+        let is_muted = |it: &Incident| Silence::muting(&silences, it, now).is_some();
+        let are_left = debts::unmute(context, &name, is_muted).await?;
+        outcome.muted_by = are_left.then(|| in_force.clone());
+    }
+    let (incidents, has_more) = debts::read(context, &name).await?;
+    let mut round = Round::plan(channel, &incidents, &silences, context.now());
+    let has_progress =
+        !(round.messages.is_empty() && round.dropped.is_empty() && round.muted.is_empty());
+    if has_more && has_progress {
+        round.look_again_at(now + index::NEXT_BATCH);
+    }
     outcome.again_at = round.again_at;
     let mut courier = Courier {
         context,
@@ -83,49 +134,13 @@ async fn deliver(
         outcome,
     };
     courier.deliver(&round).await?;
+    if !round.muted.is_empty() {
+        outcome.muted_by = Some(in_force);
+        let muted = round.muted.into_iter().cloned().collect();
+        debts::relabel_all(context, muted, Muting::Mute(&name)).await?;
+    }
     if outcome.delivered == 0 && outcome.again_at.is_none() {
         sender.check().await?;
     }
     Ok(())
-}
-
-/// A new or widened channel is owed what is open now.
-async fn catch_up(context: &Context, channel: &NotificationChannel) -> Result<(), ClusterError> {
-    let cluster = &context.cluster;
-    let (open, watches) = futures::try_join!(
-        cluster.list_with::<Incident>(None, ListParams::default().fields(Incident::OPEN)),
-        cluster.list::<SREWatch>(None, ""),
-    )?;
-    let named: &HashMap<_, _> = &watches
-        .into_iter()
-        .map(|watch| {
-            let key = (
-                watch.namespace(),
-                Some(names::label_value(&watch.name_any())),
-            );
-            (key, watch.spec.notification_channel_refs)
-        })
-        .collect();
-    let now = context.now();
-    let announce = |seen: Incident| async move {
-        let key = (
-            seen.namespace(),
-            seen.labels().get(names::WATCH_LABEL).cloned(),
-        );
-        let named = named.get(&key).map(Vec::as_slice).unwrap_or_default();
-        let written = context.update_status(&seen, |incident| {
-            notify::announce(
-                incident,
-                std::slice::from_ref(channel),
-                named,
-                Change::None,
-                now,
-            );
-            true
-        });
-        written.await.map(drop)
-    };
-    let open = stream::iter(open).map(Ok);
-    open.try_for_each_concurrent(CONCURRENT_WRITES, announce)
-        .await
 }

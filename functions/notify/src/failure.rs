@@ -7,6 +7,8 @@ use stanch_runtime::{ClusterError, SecretError};
 pub enum Error {
     Channel(Failure),
     Cluster(ClusterError),
+    /// Another sender has begun a round, or the channel was edited or deleted.
+    Overtaken,
 }
 
 impl From<Failure> for Error {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stanch_api::{GitIssueChannel, GitProvider, RemediationSettings, Thread, names};
-use stanch_decide::notify::{Notice, format};
+use stanch_decide::notify::{Notice, Purpose, format};
 use stanch_forge::{Access, Config, Credential, Forge, IssueKey, Provider};
 use stanch_runtime::Cluster;
 
@@ -61,7 +61,7 @@ impl Issues {
         &self,
         notice: &Notice,
         thread: &Thread,
-        is_first: bool,
+        purpose: Purpose,
     ) -> Result<(), Error> {
         let guard = &|| self.unless_paused();
         let body = format::issue(notice);
@@ -69,7 +69,7 @@ impl Issues {
             marker: thread.key.clone(),
             since: thread.since.0,
         };
-        if is_first && !notice.is_resolved {
+        if purpose == Purpose::Open {
             self.forge
                 .open_issue_once(&key, &notice.title, &body, guard)
                 .await?;
@@ -78,7 +78,7 @@ impl Issues {
             self.forge
                 .comment_once(on_issue, &notice.id, &body, guard)
                 .await?;
-            if notice.is_resolved && issue.is_open {
+            if purpose == Purpose::End && issue.is_open {
                 self.forge.close_issue(issue.number, guard).await?;
             }
         }

@@ -1,15 +1,17 @@
 //! Tells people of incidents. `stanch_decide::notify` explains who is told what, and when.
 
 mod channel;
+mod debts;
 mod failure;
 mod http;
 mod issues;
 mod round;
 mod sender;
+mod slack;
 
 use futures::future::try_join_all;
 use stanch_api::{Function, Incident, Kind, Look, Managed, Message, NotificationChannel};
-use stanch_decide::notify;
+use stanch_decide::notify::{self, index::Muting};
 use stanch_runtime::{ClusterError, Context};
 
 pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
@@ -26,7 +28,19 @@ pub async fn handle(context: Context, message: Message) -> anyhow::Result<()> {
 /// Has every channel that the incident owes a message come and collect it.
 async fn wake_channels(context: &Context, look: &Look) -> Result<(), ClusterError> {
     tracing::Span::current().record("incident", &look.name);
-    let Some(incident) = context.cluster.look::<Incident>(look).await? else {
+    let mut incident = context.cluster.look::<Incident>(look).await?;
+    if let Some(deleted) = incident.take_if(|it| it.metadata.deletion_timestamp.is_some()) {
+        let channels: Vec<NotificationChannel> = context.cluster.list(None, "").await?;
+        let written = context.update_status(&deleted, |incident| {
+            notify::announce_deletion(incident, &channels, context.now());
+            true
+        });
+        incident = written.await?;
+    }
+    let Some(incident) = incident else {
+        return Ok(());
+    };
+    let Some(incident) = debts::relabel(context, incident, Muting::LiftAll).await? else {
         return Ok(());
     };
     let entries = incident.state().notifications.iter();

@@ -1,24 +1,24 @@
 //! Carrying out one round of a channel's messages. A message is recorded after it is sent, so a
 //! crash in between repeats it rather than loses it.
 
-use std::collections::BTreeMap;
-
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::ListParams};
-use stanch_api::{Incident, Managed, NotificationChannel, SentDigest, Thread};
-use stanch_decide::notify::{self, Notice, Outcome, Round};
+use stanch_api::{Incident, Managed, NotificationChannel, Thread};
+use stanch_decide::notify::{
+    self, Message, Notice, Outcome, Purpose, Round,
+    index::{self, Muting},
+};
 use stanch_runtime::Context;
 
 use crate::{
+    debts::{CONCURRENT_WRITES, relabel},
     failure::{Error, Failure},
     sender::Sender,
 };
 
-const CONCURRENT_WRITES: usize = 8;
-
 pub struct Courier<'a> {
     pub context: &'a Context,
+    /// As it was before its debts were read.
     pub channel: &'a NotificationChannel,
     pub sender: &'a Sender,
     pub outcome: &'a mut Outcome,
@@ -27,99 +27,72 @@ pub struct Courier<'a> {
 impl Courier<'_> {
     pub async fn deliver(&mut self, round: &Round<'_>) -> Result<(), Error> {
         self.record(&round.dropped, None).await?;
-        if !round.digest.is_empty() {
-            self.announce(&round.digest).await?;
-            self.outcome.digest = Some(SentDigest {
-                at: Time(self.context.now()),
-                severity: round.digest_severity(),
-            });
+        if round.messages.is_empty() {
+            return Ok(());
         }
+        let cluster = self.context.cluster.name().await?;
+        let mut claimed = self.channel.clone();
         // One message that the receiver refuses must not block the others.
         let mut refused: Option<Failure> = None;
-        let singles = round.singles.iter().map(|incident| (true, *incident));
-        for (is_new, incident) in singles.chain(round.follow_ups.iter().map(|i| (false, *i))) {
-            let sent = if is_new {
-                self.announce(&[incident]).await
-            } else {
-                self.follow_up(&[incident]).await
-            };
-            match sent {
+        for message in &round.messages {
+            claimed = self.claim(&claimed).await?;
+            match self.send(message, cluster.as_deref()).await {
                 Err(Error::Channel(failure)) if failure.is_about_message => refused = Some(failure),
                 sent => sent?,
             }
         }
-        self.leave_shared_threads(&round.leaving).await?;
         refused.map_or(Ok(()), |failure| Err(failure.into()))
     }
 
-    fn thread_of<'a>(&self, incident: &'a Incident) -> Option<&'a Thread> {
-        notify::entry(incident, &self.channel.name_any())?
-            .thread
-            .as_ref()
+    /// Makes this the only sender, for long enough to send one message.
+    async fn claim(&mut self, known: &NotificationChannel) -> Result<NotificationChannel, Error> {
+        let last = self.channel.state().round.as_ref();
+        let last = last.map_or(0, |round| round.number);
+        let (is_ours, now) = (self.outcome.round.is_some(), self.context.now());
+        let claim = |channel: &mut _| notify::claim(channel, last, is_ours, now);
+        let claimed = self.context.update_status(known, claim).await?;
+        let claimed = claimed.ok_or(Error::Overtaken)?;
+        self.outcome.round = Some(last + 1);
+        Ok(claimed)
     }
 
-    async fn announce(&mut self, incidents: &[&Incident]) -> Result<(), Error> {
-        let Some(thread) = Round::thread_for(incidents) else {
-            return Ok(());
-        };
-        self.send(incidents, &thread, true).await?;
-        self.outcome.announced += 1;
-        let is_kept = self.channel.spec.r#type.has_threads();
-        self.record(incidents, is_kept.then_some(&thread)).await
-    }
-
-    /// `incidents` have one thread.
-    async fn follow_up(&mut self, incidents: &[&Incident]) -> Result<(), Error> {
-        let known = incidents.first().and_then(|first| self.thread_of(first));
-        let Some(thread) = known.cloned().or_else(|| Round::thread_for(incidents)) else {
-            return Ok(());
-        };
-        self.send(incidents, &thread, false).await?;
-        let is_open = incidents.iter().any(|i| !i.state().phase.is_closed());
-        self.record(incidents, is_open.then_some(&thread)).await
-    }
-
-    /// A digest's alert or issue ends with the last of its incidents.
-    async fn leave_shared_threads(&mut self, leaving: &[&Incident]) -> Result<(), Error> {
-        if leaving.is_empty() {
+    async fn send(&mut self, message: &Message<'_>, cluster: Option<&str>) -> Result<(), Error> {
+        let mut posted = None;
+        if message.purpose != Purpose::End || !self.covers_others(message).await? {
+            let notice = Notice::about(&message.incidents, &self.channel.name_any(), cluster);
+            let now = self.context.now();
+            posted = self.sender.send(&notice, message, now).await?;
+            self.outcome.delivered += 1;
+            let incident = notice.incidents.first().map(|brief| &brief.name);
+            tracing::info!(incident, incidents = notice.incidents.len(), title = %notice.title, "sent a message");
+        }
+        self.outcome.count(message);
+        if !message.settles {
             return Ok(());
         }
-        let params = ListParams::default().fields(Incident::OPEN);
-        let open: Vec<Incident> = self.context.cluster.list_with(None, params).await?;
-        let mut by_thread = BTreeMap::<_, Vec<_>>::new();
-        for &incident in leaving {
-            by_thread
-                .entry(self.thread_of(incident).map(|t| &t.key))
-                .or_default()
-                .push(incident);
+        let thread = message.thread_after(self.channel, posted);
+        self.record(&message.incidents, thread.as_ref()).await
+    }
+
+    /// Whether the message's alert or issue also covers an incident that the message is not about.
+    async fn covers_others(&self, message: &Message<'_>) -> Result<bool, Error> {
+        if !message.thread.shared {
+            return Ok(false);
         }
-        for (key, incidents) in by_thread {
-            if open
-                .iter()
-                .any(|other| self.thread_of(other).map(|t| &t.key) == key)
-            {
-                self.record(&incidents, None).await?;
+        let (cluster, name) = (&self.context.cluster, self.channel.name_any());
+        let covered: Vec<Incident> =
+            if let Some(labels) = index::thread_selector(&name, &message.thread) {
+                let enough = message.incidents.len() + 1;
+                cluster.list_some(&labels, enough).await?
             } else {
-                self.follow_up(&incidents).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn send(
-        &mut self,
-        incidents: &[&Incident],
-        thread: &Thread,
-        is_first: bool,
-    ) -> Result<(), Error> {
-        let notice = Notice::about(incidents);
-        self.sender
-            .send(&notice, thread, is_first, self.context.now())
-            .await?;
-        self.outcome.delivered += 1;
-        let incident = notice.incidents.first().map(|brief| &brief.name);
-        tracing::info!(incident, incidents = incidents.len(), title = %notice.title, "sent a message");
-        Ok(())
+                let open = ListParams::default().fields(Incident::OPEN);
+                cluster.list_with(None, open).await?
+            };
+        Ok(covered.iter().any(|other| {
+            let thread = notify::entry(other, &name).and_then(|entry| entry.thread.as_ref());
+            thread.is_some_and(|thread| thread.key == message.thread.key)
+                && message.incidents.iter().all(|it| it.uid() != other.uid())
+        }))
     }
 
     /// The first goes last: the thread is named after it, so until it is recorded, a repeat of the
@@ -142,7 +115,9 @@ impl Courier<'_> {
             notify::record_told(incident, sent, self.channel, thread.cloned(), now);
             true
         });
-        written.await?;
+        if let Some(written) = written.await? {
+            relabel(self.context, written, Muting::Keep).await?;
+        }
         Ok(())
     }
 }

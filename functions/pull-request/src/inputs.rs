@@ -86,9 +86,14 @@ pub async fn background(
     cluster: &Cluster,
     request: &RemediationRequest,
 ) -> Result<Background, ClusterError> {
-    let (incident, history) = tokio::try_join!(
+    let (name, incident, history) = tokio::try_join!(
+        cluster.name(),
         incident(cluster, request),
         requests_for(cluster, &request.spec.target_ref)
     )?;
-    Ok(Background { incident, history })
+    Ok(Background {
+        cluster: name,
+        incident,
+        history,
+    })
 }

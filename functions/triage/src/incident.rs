@@ -16,6 +16,9 @@ pub async fn reconcile(context: &Context, look: &Look) -> anyhow::Result<()> {
     tracing::Span::current().record("incident", &look.name);
     for _ in 0..MAX_ATTEMPTS {
         let incident = context.cluster.look::<Incident>(look).await?;
+        if incident.is_none() {
+            return Ok(crate::rejections::after_deletion(context, look).await?);
+        }
         if let Some(abandoned) = incident
             .as_ref()
             .filter(|incident| triage::is_abandoned(incident, context.now()))

@@ -1,7 +1,9 @@
 //! Moves Incidents through their phases, from detection to deletion.
 
+mod audience;
 mod incident;
 mod others;
+mod rejections;
 mod subject;
 mod surroundings;
 mod trace;

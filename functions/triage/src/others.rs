@@ -48,7 +48,7 @@ pub async fn carry_request_news(context: &Context, look: &Look) -> anyhow::Resul
         true
     });
     done.await?;
-    Ok(())
+    Ok(crate::rejections::keep(context, &request).await?)
 }
 
 pub async fn follow_finding(context: &Context, look: &Look) -> anyhow::Result<()> {

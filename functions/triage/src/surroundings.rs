@@ -53,6 +53,7 @@ pub async fn read(context: &Context, incident: &Incident) -> Result<Surroundings
     let (governance, model) = governed;
     let named = governance.watch.map(|w| w.spec.notification_channel_refs);
     Ok(Surroundings {
+        profile: crate::audience::profile(context, incident, &channels).await?,
         policy: governance.policy,
         model,
         findings,

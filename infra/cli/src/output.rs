@@ -24,3 +24,18 @@ pub fn print(text: &str) -> anyhow::Result<ExitCode> {
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<ExitCode> {
     print(&(serde_json::to_string_pretty(value)? + "\n"))
 }
+
+/// Prints an object that was read from a cluster, with that cluster's name as its first field.
+pub async fn print_json_of(
+    cluster: &stanch_runtime::Cluster,
+    fields: &(impl serde::Serialize + Sync),
+) -> anyhow::Result<ExitCode> {
+    #[derive(serde::Serialize)]
+    struct Named<T> {
+        cluster: Option<String>,
+        #[serde(flatten)]
+        fields: T,
+    }
+    let cluster = cluster.name().await?;
+    print_json(&Named { cluster, fields })
+}

@@ -2,6 +2,10 @@
 # lambda: the pod is the forwarder, and the functions are those of template.yaml.
 mode: embedded
 
+# What messages, pages and pull requests call this cluster. The stack's HelmArguments output sets it.
+# Without it, the start of the UID of kube-system.
+clusterName: ""
+
 # For mode: lambda. The stack's HelmArguments output sets these.
 aws:
   region: ""

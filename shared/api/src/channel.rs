@@ -1,13 +1,16 @@
 //! NotificationChannel: where people are told of incidents.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::CustomResource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
+use kube::{
+    CustomResource,
+    core::{ParseExpressionError, Selector},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Conditions, Duration, GitProvider, SecretKeyRef, Severity, WakeAt,
+    Conditions, Duration, GitProvider, SecretKeyRef, Severity, Thread, WakeAt,
     managed::{display_as_debug, managed},
     schema,
 };
@@ -50,7 +53,7 @@ use crate::{
 pub struct NotificationChannelSpec {
     /// The kind of channel. The member of the same name holds its settings.
     pub r#type: ChannelType,
-    /// A Slack incoming webhook.
+    /// A Slack incoming webhook, or a Slack app's bot.
     pub slack: Option<SlackChannel>,
     /// A PagerDuty service, through the Events API v2.
     pub pager_duty: Option<PagerDutyChannel>,
@@ -63,6 +66,10 @@ pub struct NotificationChannelSpec {
     /// Whether the channel serves every SREWatch that names no channels.
     #[serde(default = "yes")]
     pub default: bool,
+    /// Only the incidents of workloads with these labels, on themselves or on their pod template.
+    pub selector: Option<LabelSelector>,
+    /// Only the incidents of workloads in namespaces with these labels.
+    pub namespace_selector: Option<LabelSelector>,
     /// When many messages become one.
     #[serde(default)]
     pub digest: DigestSettings,
@@ -84,6 +91,30 @@ impl NotificationChannelSpec {
             _ => Severity::Medium,
         })
     }
+
+    pub fn is_pager(&self) -> bool {
+        self.r#type == ChannelType::PagerDuty
+    }
+
+    /// Whether a first message opens something, an alert or an issue, that Stanch must close.
+    pub fn must_close(&self) -> bool {
+        matches!(self.r#type, ChannelType::PagerDuty | ChannelType::GitIssue)
+    }
+
+    pub fn webhook_format(&self) -> Option<WebhookFormat> {
+        self.webhook.as_ref().map(|webhook| webhook.format)
+    }
+
+    pub fn has_selectors(&self) -> bool {
+        self.selector.is_some() || self.namespace_selector.is_some()
+    }
+
+    /// The namespace selector and the workload selector.
+    pub fn selectors(&self) -> Result<(Selector, Selector), ParseExpressionError> {
+        let parse =
+            |selector: &Option<LabelSelector>| selector.clone().unwrap_or_default().try_into();
+        Ok((parse(&self.namespace_selector)?, parse(&self.selector)?))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -94,18 +125,36 @@ pub enum ChannelType {
     GitIssue,
 }
 
-impl ChannelType {
-    /// Whether a first message opens something, an alert or an issue, that Stanch must close.
-    pub fn has_threads(self) -> bool {
-        matches!(self, Self::PagerDuty | Self::GitIssue)
-    }
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.urlSecretRef) != has(self.bot)",
+    "message": "exactly one of urlSecretRef and bot must be set"
+}]))]
+pub struct SlackChannel {
+    /// An incoming webhook's URL, which is a credential. Each piece of news is a new message.
+    pub url_secret_ref: Option<SecretKeyRef>,
+    /// A bot, which keeps one thread for each incident and updates its first message.
+    pub bot: Option<SlackBot>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct SlackChannel {
-    /// The incoming webhook's URL, which is a credential.
-    pub url_secret_ref: SecretKeyRef,
+pub struct SlackBot {
+    /// The bot's token, with the scope `chat:write`.
+    pub token_secret_ref: SecretKeyRef,
+    /// The ID or name of a Slack channel that the bot has been invited to.
+    #[schemars(length(min = 1, max = 100))]
+    pub channel: String,
+    /// The root of Slack's Web API. GovSlack uses `https://slack-gov.com/api`.
+    #[serde(default = "default_slack_api", rename = "apiURL")]
+    #[schemars(length(max = 512), pattern("^https?://[^@\\s]+$"))]
+    pub api_url: String,
+}
+
+fn default_slack_api() -> String {
+    "https://slack.com/api".to_owned()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -175,7 +224,8 @@ pub struct DigestSettings {
     /// More incidents than this at once, or twice as many in one interval, make a digest.
     #[schemars(range(min = 1, max = 20))]
     pub above: usize,
-    /// How long after a digest the next message waits, unless it is more severe.
+    /// How long after a digest the next message waits, unless it is more severe or Critical.
+    /// On PagerDuty, how long a page takes in further faults of its cause.
     pub interval: Duration,
 }
 
@@ -206,6 +256,14 @@ pub struct NotificationChannelStatus {
     pub recent: Vec<Time>,
     /// The last digest, which holds back further messages for one interval.
     pub last_digest: Option<SentDigest>,
+    /// The pages of the last interval, which faults of the same cause join.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub recent_pages: Vec<SentPage>,
+    /// The last round of sending. Whoever raises its number is the only one to send.
+    pub round: Option<SendingRound>,
+    /// A hash of the silences that were in force, while any of them holds a message back.
+    pub muted_by: Option<String>,
     /// How many messages have been delivered.
     pub delivered: Option<u64>,
     /// How many attempts have failed since the last delivery.
@@ -223,6 +281,28 @@ pub struct SentDigest {
     pub at: Time,
     /// The highest severity in it.
     pub severity: Severity,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SentPage {
+    /// When it was opened.
+    pub at: Time,
+    /// Whether its faults are Critical.
+    pub critical: bool,
+    /// A hash of the cause that its faults share. Left out where no other fault can share it.
+    pub cause: Option<String>,
+    /// Its alert.
+    pub thread: Thread,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SendingRound {
+    /// How many rounds have begun.
+    pub number: u64,
+    /// When another sender may take over. Left out once the round has ended.
+    pub until: Option<Time>,
 }
 
 display_as_debug!(ChannelType);

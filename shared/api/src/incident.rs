@@ -8,7 +8,8 @@ use serde_with::skip_serializing_none;
 use stanch_redact::Redacted;
 
 use crate::{
-    ActionType, Conditions, Notification, ObjectRef, RemediationSummary, TimelineEntry, WakeAt,
+    ActionType, Conditions, Notification, ObjectRef, Ownership, RemediationSummary, TimelineEntry,
+    WakeAt,
     managed::{display_as_debug, managed},
     schema,
 };
@@ -274,6 +275,8 @@ pub struct IncidentStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub timeline: Vec<TimelineEntry>,
+    /// Who answers for the workload, and its runbook.
+    pub ownership: Option<Ownership>,
     /// What each NotificationChannel has been told.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notifications: Vec<Notification>,

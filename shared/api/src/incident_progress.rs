@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use stanch_redact::Redacted;
 
-use crate::{Incident, Reason, RemediationPhase, names};
+use crate::{Incident, Reason, RemediationPhase, Severity, names};
 
 /// The condition types of an Incident.
 pub mod incident_condition {
@@ -136,17 +136,38 @@ pub struct Notification {
     pub owed_since: Option<Time>,
     /// When that message goes, unless further news comes first.
     pub due_at: Option<Time>,
-    /// The open alert or issue that covers the incident.
+    /// The open alert or issue, or the Slack thread, that covers the incident.
     pub thread: Option<Thread>,
+    /// Whether the workload was failing when the channel last heard of it.
+    pub failing: Option<bool>,
+    /// The severity that it last heard of.
+    pub severity: Option<Severity>,
+    /// How many alerts, issues or threads have covered the incident.
+    pub threads: Option<u32>,
 }
 
+/// Who answers for a workload, as its annotations or its namespace's say.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ownership {
+    /// The annotation `stanch.dev/owner`.
+    #[schemars(length(max = 256))]
+    pub owner: Option<Redacted>,
+    /// The annotation `stanch.dev/runbook`, if it is a web address.
+    #[schemars(length(max = 500))]
+    pub runbook: Option<String>,
+}
+
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Thread {
     /// PagerDuty's dedup key, or the marker in the issue's body.
     pub key: String,
+    /// The first message of a Slack thread, as its channel's ID, a slash and its timestamp.
+    pub message: Option<String>,
     /// A time before which it did not exist.
     pub since: Time,
-    /// Whether a digest opened it, so that it stays open until all of its incidents are resolved.
+    /// Whether it may cover other incidents too, so that it ends with the last of them.
     #[serde(default)]
     pub shared: bool,
 }

@@ -15,6 +15,16 @@ pub const HOLD_ANNOTATION: &str = "stanch.dev/hold";
 pub const REINVESTIGATE_ANNOTATION: &str = "stanch.dev/reinvestigate";
 /// On a workload or an autoscaler: users and `org/team`s to ask for a review, parted by commas.
 pub const REVIEWERS_ANNOTATION: &str = "stanch.dev/reviewers";
+/// Set to "true" on an Incident to end its page while the workload still fails.
+pub const END_PAGE_ANNOTATION: &str = "stanch.dev/end-page";
+/// On a workload or its namespace: who answers for it.
+pub const OWNER_ANNOTATION: &str = "stanch.dev/owner";
+/// On a workload or its namespace: the address of its runbook.
+pub const RUNBOOK_ANNOTATION: &str = "stanch.dev/runbook";
+/// On a RemediationRequest that outlives its incident, because it bars its change for a week.
+pub const KEPT_ANNOTATION: &str = "stanch.dev/kept";
+/// Holds a deleted Incident until its alerts and issues are closed.
+pub const ALERT_FINALIZER: &str = "stanch.dev/close-alerts";
 /// Holds a deleted RemediationRequest until its pull request is closed.
 pub const CLOSE_FINALIZER: &str = "stanch.dev/close-pull-request";
 

@@ -36,6 +36,8 @@ struct Annotations {
     reinvestigate: Option<String>,
     #[serde(rename = "stanch.dev/hold")]
     hold: Option<String>,
+    #[serde(rename = "stanch.dev/end-page")]
+    end_page: Option<String>,
     #[serde(rename = "stanch.dev/first-detector")]
     first_detector: Option<IgnoredAny>,
 }
@@ -158,6 +160,9 @@ impl Routable {
         if let Some(created) = metadata.creation_timestamp.filter(|_| half_made) {
             due.insert((Function::Triage, created + crate::HALF_MADE_FOR));
         }
+        if kind == Kind::Incident && metadata.deletion_timestamp.is_some() {
+            due.insert((Function::Notify, Timestamp::UNIX_EPOCH));
+        }
         if let Some(owner) = self.owner(kind)
             && (unread || judged)
         {
@@ -183,7 +188,8 @@ impl Routable {
             Kind::Incident => {
                 // It may have been released while nobody watched.
                 let waits = old.is_none() && self.status.phase == "ManualReviewRequired";
-                let asked = raised(&before.reinvestigate, &now.reinvestigate);
+                let asked = raised(&before.reinvestigate, &now.reinvestigate)
+                    || before.end_page != now.end_page;
                 if asked || waits || (before.hold != now.hold && self.is_open()) {
                     routes.push(Route::To(Function::Triage));
                 }
@@ -231,7 +237,10 @@ impl Routable {
     pub fn routes_when_deleted(&self, kind: Kind) -> Vec<Route> {
         let mut routes = dependents(kind);
         match kind {
-            Kind::Incident if self.is_open() => routes.extend(self.recount()),
+            Kind::Incident => {
+                routes.push(Route::To(Function::Triage));
+                routes.extend(self.recount().filter(|_| self.is_open()));
+            }
             Kind::RemediationRequest => {
                 routes.extend([Function::Policy, Function::Triage].map(Route::To));
             }

@@ -38,6 +38,10 @@ use crate::{Conditions, Conventions, SecretKeyRef, WakeAt, managed::managed, sch
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RemediationSettingsSpec {
+    /// What messages, pages and pull requests call this cluster. Without it, the start of the UID
+    /// of kube-system.
+    #[schemars(length(max = 100), pattern("^[A-Za-z0-9][A-Za-z0-9._:/-]*$"))]
+    pub cluster_name: Option<String>,
     /// Stops every write to a Git host. It is read right before each one. Diagnosis goes on.
     #[serde(default)]
     pub paused: bool,

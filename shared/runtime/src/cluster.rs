@@ -13,7 +13,7 @@ use kube::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
-use stanch_api::{Look, Managed, ObjectRef, names};
+use stanch_api::{Look, Managed, ObjectRef, RemediationSettings, names};
 use tokio::sync::OnceCell;
 
 use crate::ClusterError;
@@ -116,6 +116,21 @@ impl Cluster {
         Ok(self.uid.get_or_try_init(read).await?)
     }
 
+    /// What people call the cluster. Only a caller that may not read its name gets none.
+    pub async fn name(&self) -> Result<Option<String>> {
+        let read = async {
+            let settings = self.get::<RemediationSettings>(None, names::DEFAULT);
+            match settings.await?.and_then(|it| it.spec.cluster_name) {
+                Some(name) => Ok(name),
+                None => Ok(format!("cluster-{:.8}", self.uid().await?)),
+            }
+        };
+        match read.await {
+            Err(ClusterError::Forbidden(_)) => Ok(None),
+            name => name.map(Some),
+        }
+    }
+
     pub async fn send<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T> {
         Ok(serde_json::from_str(&self.send_for_text(request).await?)?)
     }
@@ -161,20 +176,34 @@ impl Cluster {
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
-        self.list_pages(&requests_for::<K>(namespace), params).await
+        self.list_pages(&requests_for::<K>(namespace), params, usize::MAX)
+            .await
+    }
+
+    /// The first page of the objects in all namespaces that match a label selector: about `count`
+    /// of them, and fewer only if there are no more.
+    pub async fn list_some<K>(&self, labels: &str, count: usize) -> Result<Vec<K>>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let params = ListParams::default().labels(labels);
+        self.list_pages(&requests_for::<K>(None), params, count)
+            .await
     }
 
     async fn list_pages<T: DeserializeOwned>(
         &self,
         requests: &Request,
         params: ListParams,
+        enough: usize,
     ) -> Result<Vec<T>> {
         #[derive(Deserialize)]
         struct Page {
             metadata: ListMeta,
             items: Option<Vec<Box<RawValue>>>,
         }
-        let mut params = params.limit(PAGE_SIZE);
+        let mut params =
+            params.limit(u32::try_from(enough).map_or(PAGE_SIZE, |n| n.min(PAGE_SIZE)));
         let mut objects = Vec::new();
         loop {
             let page: Page = self.send(requests.list(&params)?).await?;
@@ -187,7 +216,7 @@ impl Cluster {
                 }
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
+            if params.continue_token.is_none() || objects.len() >= enough {
                 return Ok(objects);
             }
         }
@@ -218,7 +247,7 @@ impl Cluster {
     ) -> Result<Vec<Value>> {
         let requests = requests_for_kind(api_version, kind, namespace);
         match self
-            .list_pages(&requests, ListParams::default().labels(labels))
+            .list_pages(&requests, ListParams::default().labels(labels), usize::MAX)
             .await
         {
             Err(ClusterError::NotServed(_)) => Ok(Vec::new()),

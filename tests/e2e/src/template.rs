@@ -5,7 +5,8 @@ use serde_json::Value;
 use stanch_sandbox::{lambda, workspace};
 
 /// The emulators are reached by their endpoints, so the host in a queue's URL need not exist.
-const VALUES: [(&str, &str); 6] = [
+const VALUES: [(&str, &str); 7] = [
+    ("Name", "sandbox"),
     ("AWS::StackName", "stanch"),
     ("AWS::Region", "us-east-1"),
     ("AWS::AccountId", "000000000000"),

@@ -97,6 +97,8 @@ impl Doctor {
         ] {
             checks.extend(as_far_as_allowed(name, found)?);
         }
+        let name = cluster.name().await?;
+        checks.extend(name.map(|name| Health::Ok.of("cluster name", name)));
         Ok(checks)
     }
 

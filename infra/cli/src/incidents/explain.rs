@@ -20,7 +20,7 @@ use stanch_redact::Redacted;
 use stanch_runtime::{Cluster, ClusterError};
 
 use super::{Named, age, if_allowed, printable};
-use crate::output::{Output, print, print_json};
+use crate::output::{Output, print, print_json_of};
 
 /// Tell an incident's story: timeline, evidence, decision, pull request and next step
 #[derive(clap::Args)]
@@ -74,7 +74,7 @@ impl Explain {
         let incident: Incident = self.incident.find(cluster).await?;
         let mut story = Box::pin(Story::read(cluster, &incident)).await?;
         if self.output == Output::Json {
-            return print_json(&story);
+            return print_json_of(cluster, &story).await;
         }
         story.evidence.take_if(|_| !self.evidence);
         print(&printable(&story.to_string()))

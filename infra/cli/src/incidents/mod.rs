@@ -1,6 +1,7 @@
 //! The commands of whoever is on call. They need no more than the responder role.
 
 mod actions;
+mod end_page;
 mod explain;
 mod silence;
 mod status;
@@ -26,6 +27,8 @@ pub enum Command {
     Hold(Named),
     /// Hand a held incident back to Stanch
     Release(Named),
+    /// End an incident's page while its workload still fails
+    EndPage(Named),
     Ack(actions::Ack),
     Silence(silence::Mute),
 }
@@ -42,6 +45,7 @@ impl Command {
                 incident: named, ..
             })
             | Self::Ack(actions::Ack { finding: named, .. })
+            | Self::EndPage(named)
             | Self::Hold(named)
             | Self::Release(named) => &named.connection,
         }
@@ -55,6 +59,7 @@ impl Command {
             Self::Verdict(command) => command.run(cluster).await,
             Self::Hold(incident) => actions::hold(cluster, &incident).await,
             Self::Release(incident) => actions::release(cluster, &incident).await,
+            Self::EndPage(incident) => end_page::run(cluster, &incident).await,
             Self::Ack(command) => command.run(cluster).await,
             Self::Silence(command) => command.run(cluster).await,
         }

@@ -17,7 +17,7 @@ use stanch_runtime::Cluster;
 use super::{age, if_allowed, object_name, printable, visible};
 use crate::{
     Connection,
-    output::{Output, print, print_json},
+    output::{Output, print, print_json_of},
 };
 
 /// Beyond this many, the next steps would bury the list.
@@ -71,7 +71,7 @@ impl Status {
     pub async fn run(self, cluster: &Cluster) -> anyhow::Result<ExitCode> {
         let overview = Box::pin(self.read(cluster)).await?;
         match self.output {
-            Output::Json => print_json(&overview),
+            Output::Json => print_json_of(cluster, &overview).await,
             Output::Text => print(&printable(&overview.as_text()?)),
         }
     }

@@ -3,7 +3,7 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::Context as _;
 use kube::ResourceExt;
 use serde_json::json;
-use stanch_api::{Function, Managed, RemediationRequest, crds, names};
+use stanch_api::{Function, Incident, Managed, RemediationRequest, crds, names};
 use stanch_decide::budget::LEDGER;
 use stanch_runtime::{Cluster, ClusterError};
 
@@ -40,7 +40,8 @@ impl Uninstall {
                 manifests::delete(&cluster, &object).await?;
             }
         }
-        list_open_pull_requests(&release_requests(&cluster).await?);
+        list_open_pull_requests(&release(&cluster, names::CLOSE_FINALIZER).await?);
+        release::<Incident>(&cluster, names::ALERT_FINALIZER).await?;
         if self.purge {
             let late =
                 "the CRDs are still being deleted: `kubectl get stanch -A` shows what holds them";
@@ -65,32 +66,29 @@ impl Uninstall {
     }
 }
 
-/// Takes Stanch's finalizer off every request, and gives them all.
-async fn release_requests(cluster: &Cluster) -> Result<Vec<RemediationRequest>, ClusterError> {
+/// Takes Stanch's finalizer off every object of a kind, and gives them all.
+async fn release<K: Managed>(cluster: &Cluster, ours: &str) -> Result<Vec<K>, ClusterError> {
     loop {
-        let requests: Vec<RemediationRequest> = match cluster.list(None, "").await {
+        let objects: Vec<K> = match cluster.list(None, "").await {
             Err(ClusterError::NotServed(_)) => Vec::new(),
             listed => listed?,
         };
         let mut has_raced = false;
-        for request in &requests {
-            let mut others = request.finalizers().to_vec();
-            others.retain(|finalizer| finalizer != names::CLOSE_FINALIZER);
-            if others.len() == request.finalizers().len() {
+        for object in &objects {
+            let mut others = object.finalizers().to_vec();
+            others.retain(|finalizer| finalizer != ours);
+            if others.len() == object.finalizers().len() {
                 continue;
             }
             let metadata =
-                json!({ "finalizers": others, "resourceVersion": request.resource_version() });
-            match cluster
-                .patch(request, json!({ "metadata": metadata }))
-                .await
-            {
+                json!({ "finalizers": others, "resourceVersion": object.resource_version() });
+            match cluster.patch(object, json!({ "metadata": metadata })).await {
                 Err(ClusterError::Conflict(_)) => has_raced = true,
                 patched => drop(patched?),
             }
         }
         if !has_raced {
-            return Ok(requests);
+            return Ok(objects);
         }
     }
 }
@@ -128,7 +126,8 @@ async fn delete_crds(cluster: &Cluster) -> Result<(), ClusterError> {
     for crd in &crds {
         while manifests::live(cluster, crd).await?.is_some() {
             // A `stanch run` with an admin's credentials may have added one since.
-            release_requests(cluster).await?;
+            release::<RemediationRequest>(cluster, names::CLOSE_FINALIZER).await?;
+            release::<Incident>(cluster, names::ALERT_FINALIZER).await?;
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }

@@ -302,21 +302,36 @@ spec:
                       description: When that message goes, unless further news comes first.
                       format: date-time
                       type: string
+                    failing:
+                      description: Whether the workload was failing when the channel last heard of it.
+                      type: boolean
                     owedSince:
                       description: Since when it is owed a message.
                       format: date-time
                       type: string
+                    severity:
+                      description: The severity that it last heard of.
+                      enum:
+                      - Low
+                      - Medium
+                      - High
+                      - Critical
+                      - null
+                      type: string
                     thread:
-                      description: The open alert or issue that covers the incident.
+                      description: The open alert or issue, or the Slack thread, that covers the incident.
                       properties:
                         key:
                           description: PagerDuty's dedup key, or the marker in the issue's body.
                           type: string
+                        message:
+                          description: >-
+                            The first message of a Slack thread, as its channel's ID, a slash and its
+                            timestamp.
+                          type: string
                         shared:
                           default: false
-                          description: >-
-                            Whether a digest opened it, so that it stays open until all of its incidents
-                            are resolved.
+                          description: Whether it may cover other incidents too, so that it ends with the last of them.
                           type: boolean
                         since:
                           description: A time before which it did not exist.
@@ -326,6 +341,11 @@ spec:
                       - key
                       - since
                       type: object
+                    threads:
+                      description: How many alerts, issues or threads have covered the incident.
+                      format: int64
+                      minimum: 0
+                      type: integer
                     told:
                       description: The news that it has had, oldest first. Each begins with the phase.
                       items:
@@ -348,6 +368,18 @@ spec:
                 - Escalated
                 - null
                 type: string
+              ownership:
+                description: Who answers for the workload, and its runbook.
+                properties:
+                  owner:
+                    description: The annotation `stanch.dev/owner`.
+                    maxLength: 256
+                    type: string
+                  runbook:
+                    description: The annotation `stanch.dev/runbook`, if it is a web address.
+                    maxLength: 500
+                    type: string
+                type: object
               phase:
                 description: Where the incident is.
                 enum:

@@ -51,6 +51,13 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: set
+              clusterName:
+                description: >-
+                  What messages, pages and pull requests call this cluster. Without it, the start
+                  of the UID of kube-system.
+                maxLength: 100
+                pattern: ^[A-Za-z0-9][A-Za-z0-9._:/-]*$
+                type: string
               maxAnalysesPerDay:
                 default: 100
                 description: How many investigations may use a model in one UTC day. 0 turns the model off.

@@ -24,7 +24,7 @@ spec:
               "relapsedAt"],
             "stanch:triage": ["observedGeneration", "phase", "conditions", "dispatchedAt", "investigator", "outcome",
               "remediationRequests", "remediation", "reinvestigations", "verdict", "resolvedAt", "timeline",
-              "notifications", "unsent", "policyRetries", "relapses"],
+              "notifications", "unsent", "policyRetries", "relapses", "ownership"],
             "stanch:investigate": ["phase", "conditions", "investigator", "lastAnalysisTime", "hypothesis", "outcome",
               "analysisRecords", "remediationRequests", "policyBasis"],
             "stanch:notify": ["notifications", "unsent"]
@@ -52,7 +52,7 @@ spec:
           },
           "NotificationChannel": {
             "stanch:notify": ["observedGeneration", "conditions", "lastSentAt", "recent", "lastDigest", "delivered",
-              "failures", "retryAt"]
+              "failures", "retryAt", "recentPages", "round", "mutedBy"]
           }
         }
     - name: functions
@@ -116,8 +116,8 @@ spec:
     # The labels choose an incident's policy and channels, and tie a finding to the workload that it blocks.
     - expression: |
         variables.isStanch
-          || (variables.labelsBefore.all(key, !key.startsWith("stanch.dev/") || key in variables.labelsAfter)
-            && variables.labelsAfter.all(key, !key.startsWith("stanch.dev/")
+          || (variables.labelsBefore.all(key, !key.matches("^((owed|thread)[.])?stanch[.]dev/") || key in variables.labelsAfter)
+            && variables.labelsAfter.all(key, !key.matches("^((owed|thread)[.])?stanch[.]dev/")
               || variables.labelsBefore[?key].orValue("") == variables.labelsAfter[key]))
           || variables.isAdmin
       reason: Forbidden

@@ -153,14 +153,11 @@ kind: ClusterRole
 metadata: { name: stanch-triage }
 rules:
   - apiGroups: [stanch.dev]
-    resources: [incidents]
+    resources: [incidents, remediationrequests]
     verbs: [patch, delete]
   - apiGroups: [stanch.dev]
     resources: [sensitivedatafindings]
     verbs: [delete]
-  - apiGroups: [stanch.dev]
-    resources: [remediationrequests]
-    verbs: [patch]
   - apiGroups: [stanch.dev]
     resources: [incidents/status, sensitivedatafindings/status, remediationrequests/status]
     verbs: [update, patch]
@@ -289,6 +286,15 @@ rules:
   - apiGroups: [stanch.dev]
     resources: [incidents/status, notificationchannels/status]
     verbs: [update, patch]
+  # For the labels by which a channel finds its incidents, and the finalizer that closes an alert.
+  - apiGroups: [stanch.dev]
+    resources: [incidents]
+    verbs: [patch]
+  # Its UID names a cluster that has no clusterName.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,5 +1,5 @@
-# For whoever is on call: `stanch status`, `explain`, `verdict`, `hold`, `release`, `ack`, `cancel`
-# and `silence`. The admission policy narrows the right to write status down to the verdict.
+# For whoever is on call: `stanch status`, `explain`, `verdict`, `hold`, `release`, `ack`, `cancel`,
+# `end-page` and `silence`. The admission policy narrows the right to write status down to the verdict.
 #
 # A RoleBinding grants it for one namespace's incidents. Silences need a ClusterRoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -16,3 +16,8 @@ rules:
   - apiGroups: [stanch.dev]
     resources: [silences]
     verbs: [create, patch, update, delete]
+  # Its UID names a cluster that has no clusterName.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]

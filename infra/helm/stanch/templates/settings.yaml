@@ -6,6 +6,9 @@
 {{- $object := fromYaml . }}
 {{- $values := get $chosen $object.kind }}
 {{- if $values.create }}
+{{- if and $.Values.clusterName (eq $object.kind "RemediationSettings") }}
+{{- $_ := set $object.spec "clusterName" $.Values.clusterName }}
+{{- end }}
 {{- range $field, $value := $values.spec }}{{ $_ := set $object.spec $field $value }}{{ end }}
 ---
 {{ toYaml $object }}

@@ -17,7 +17,7 @@ kind: ClusterRole
 metadata: {{- include "stanch.uninstall" . | nindent 2 }}
 rules:
   - apiGroups: [stanch.dev]
-    resources: [remediationrequests]
+    resources: [incidents, remediationrequests]
     verbs: [list, patch]
   - apiGroups: [""]
     resources: [configmaps]

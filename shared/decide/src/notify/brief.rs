@@ -12,6 +12,8 @@ use stanch_api::{
 };
 use stanch_redact::Redacted;
 
+use super::is_failing;
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,7 +34,13 @@ pub struct Brief {
     pub outcome: Option<Outcome>,
     pub change: Option<Redacted>,
     pub pull_request: Option<Redacted>,
+    /// Whether that pull request is still open.
+    pub pull_request_open: Option<bool>,
     pub verdict: Option<Verdict>,
+    /// Whether the fault goes on. An open incident's may have stopped, and a Confirmed one's not.
+    pub failing: bool,
+    pub owner: Option<Redacted>,
+    pub runbook: Option<String>,
     /// Whether nothing more happens until a person acts.
     pub waits_for_person: bool,
     pub next_step: Redacted,
@@ -46,7 +54,17 @@ impl Brief {
             incident.namespace().unwrap_or_default(),
             incident.name_any(),
         );
-        let (waits_for_person, next_step) = next_step(status, &namespace, &name);
+        let failing = is_failing(incident);
+        let (waits_for_person, next_step) = match (status.phase.is_closed(), failing) {
+            _ if incident.metadata.deletion_timestamp.is_some() => (
+                false,
+                "The incident was deleted. If the fault goes on, it opens a new one.".to_owned(),
+            ),
+            (true, true) => still_failing_step(incident, &namespace, &name),
+            (false, false) => recovered_step(status, &namespace, &name),
+            _ => next_step(status, &namespace, &name),
+        };
+        let ownership = status.ownership.clone().unwrap_or_default();
         let url = request.and_then(|request| request.pull_request_url.as_deref());
         Self {
             namespace,
@@ -65,7 +83,11 @@ impl Brief {
             outcome: status.outcome,
             change: request.map(|request| request.change.clone()),
             pull_request: url.map(Redacted::new),
+            pull_request_open: url.and(request).map(has_open_pull_request),
             verdict: status.verdict.clone(),
+            failing,
+            owner: ownership.owner,
+            runbook: ownership.runbook,
             waits_for_person,
             next_step: next_step.into(),
         }
@@ -81,6 +103,60 @@ impl Brief {
     pub fn headline(&self) -> String {
         format!("{} on {}", self.plain_reason(), self.subject)
     }
+}
+
+fn has_open_pull_request(request: &RemediationSummary) -> bool {
+    use Request as R;
+    request.pull_request_url.is_some()
+        && !request.phase.is_terminal()
+        && !matches!(
+            request.phase,
+            R::Merged | R::WaitingForDelivery | R::Verifying
+        )
+}
+
+fn still_failing_step(incident: &Incident, namespace: &str, name: &str) -> (bool, String) {
+    let status = incident.state();
+    let request = status.remediation.as_ref();
+    let request =
+        request.filter(|r| !r.phase.is_terminal() || Some(&r.since) > status.resolved_at.as_ref());
+    let advice = status
+        .hypothesis
+        .as_ref()
+        .map(|it| it.next_step.to_string());
+    let (waits, step) = request.map_or((true, advice.unwrap_or_default()), request_step);
+    let page = if incident.is_marked(stanch_api::names::END_PAGE_ANNOTATION) {
+        "The workload has not recovered, and a person has ended its page.".to_owned()
+    } else {
+        format!(
+            "The workload has not recovered. A page for it stays open until it does, or until `stanch end-page -n {namespace} {name}`."
+        )
+    };
+    (waits, format!("{step} {page}").trim_start().to_owned())
+}
+
+/// The advice of the diagnosis no longer applies. A leaked secret and a request still do.
+fn recovered_step(status: &IncidentStatus, namespace: &str, name: &str) -> (bool, String) {
+    let conditions = &status.conditions;
+    let request = status.remediation.as_ref();
+    let (waits, step) = match request.filter(|request| !request.phase.is_terminal()) {
+        _ if status.phase == Phase::ManualReviewRequired || conditions.is_true(condition::HELD) => {
+            next_step(status, namespace, name)
+        }
+        Some(request) if has_open_pull_request(request) && !request.is_revert => match request_step(
+            request,
+        ) {
+            (true, _) if request.obstacle().is_none() => (
+                true,
+                "Its pull request is still open: merge it if the fault can return, or close it."
+                    .to_owned(),
+            ),
+            step => step,
+        },
+        Some(request) => request_step(request),
+        None => (false, "Nothing to do unless it fails again.".to_owned()),
+    };
+    (waits, format!("The workload has recovered. {step}"))
 }
 
 fn next_step(status: &IncidentStatus, namespace: &str, name: &str) -> (bool, String) {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use stanch_api::{Severity, Thread};
 use stanch_redact::Redacted;
 
-use super::Notice;
+use super::{Notice, Purpose};
 use crate::markdown;
 
 /// How many incidents the generic webhook lists in full. `total` counts them all.
@@ -50,25 +50,27 @@ fn for_discord(c: char) -> String {
     }
 }
 
-/// A label and an address for each pull request, with nothing in either that could end a link.
+/// A label and an address for each link, with nothing in the address that could end a link.
 fn links(notice: &Notice) -> impl Iterator<Item = (String, String)> {
     let escape = |c: char| match c {
-        ' ' | '\n' | '<' | '>' | '|' | '(' | ')' | '"' | '`' => format!("%{:02X}", u32::from(c)),
+        ' ' | '\n' | '<' | '>' | '|' | '(' | ')' | '"' | '`' | '\\' => {
+            format!("%{:02X}", u32::from(c))
+        }
         _ => c.into(),
     };
-    notice.pull_requests.iter().map(move |url| {
-        let number = url
-            .rsplit('/')
-            .next()
-            .and_then(|last| last.parse::<u64>().ok());
-        let label = number.map_or("Pull request".to_owned(), |n| format!("Pull request {n}"));
-        (label, fit(url, 500, escape))
-    })
+    let links = notice.links.iter();
+    links.map(move |link| (fit(&link.label, 120, as_is), fit(&link.url, 600, escape)))
 }
 
-fn markdown_links(notice: &Notice) -> Option<String> {
+/// As many links as fit whole in `max_bytes`.
+fn markdown_links(notice: &Notice, max_bytes: usize) -> Option<String> {
+    let mut length = 0;
     let links: Vec<_> = links(notice)
         .map(|(label, url)| format!("[{label}]({url})"))
+        .take_while(|link| {
+            length += link.len() + 2;
+            length <= max_bytes
+        })
         .collect();
     (!links.is_empty()).then(|| links.join(", "))
 }
@@ -92,37 +94,61 @@ pub fn slack(notice: &Notice) -> Value {
     })
 }
 
-/// An Events API v2 body, without its routing key.
-pub fn pager_duty(notice: &Notice, thread: &Thread) -> Value {
-    if notice.is_resolved {
-        return json!({ "event_action": "resolve", "dedup_key": thread.key });
-    }
-    let source = match notice.incidents.as_slice() {
+/// What an alert and a change event have in common.
+fn pager_duty_event(notice: &Notice) -> Value {
+    let subject = match notice.incidents.as_slice() {
         [one] => one.subject.to_string(),
         _ => "stanch".to_owned(),
     };
+    let place = notice.cluster.as_ref().map(|name| format!(" in {name}"));
     let details = notice.sections.iter();
     let details: Map<_, _> = details
-        .map(|(label, text)| ((*label).into(), json!(text)))
+        .map(|(label, text)| (label.to_string(), json!(text)))
         .collect();
     let links = links(notice).map(|(label, url)| json!({ "href": url, "text": label }));
     json!({
-        "event_action": "trigger",
-        "dedup_key": thread.key,
-        "client": "Stanch",
         "links": links.collect::<Vec<_>>(),
         "payload": {
             "summary": fit(&notice.title, 1024, as_is),
-            "source": source,
-            "severity": match notice.severity {
+            "source": fit(&(subject + &place.unwrap_or_default()), 255, as_is),
+            "custom_details": details,
+        },
+    })
+}
+
+/// An Events API v2 body, without its routing key. An update is a change event, because a second
+/// trigger would page a responder who has resolved the alert.
+pub fn pager_duty(notice: &Notice, purpose: Purpose, thread: &Thread, now: Timestamp) -> Value {
+    let mut event = pager_duty_event(notice);
+    match purpose {
+        Purpose::End => return json!({ "event_action": "resolve", "dedup_key": thread.key }),
+        Purpose::Update => event["payload"]["timestamp"] = json!(now),
+        Purpose::Open => {
+            event["event_action"] = "trigger".into();
+            event["dedup_key"] = thread.key.as_str().into();
+            event["client"] = "Stanch".into();
+            event["payload"]["severity"] = json!(match notice.severity {
                 Severity::Critical => "critical",
                 Severity::High => "error",
                 Severity::Medium => "warning",
                 Severity::Low => "info",
-            },
-            "custom_details": details,
-        },
-    })
+            });
+            if let Some(cluster) = &notice.cluster {
+                event["payload"]["group"] = cluster.as_str().into();
+            }
+        }
+    }
+    event
+}
+
+/// A reply in a Slack thread. The first message, which is kept current, has the rest.
+pub fn slack_reply(notice: &Notice) -> Value {
+    let mut short = notice.clone();
+    let is_news = |label: &str| ["Change", "Verdict", "Next step"].contains(&label);
+    short.sections.retain(|(label, _)| is_news(label));
+    let mut reply = slack(&short);
+    reply["reply_broadcast"] = notice.is_worse.into();
+    reply
 }
 
 pub fn generic(notice: &Notice, now: Timestamp) -> Value {
@@ -132,9 +158,11 @@ pub fn generic(notice: &Notice, now: Timestamp) -> Value {
         "id": notice.id,
         "sentAt": now,
         "type": if total == 1 { "incident" } else { "digest" },
+        "cluster": notice.cluster,
         "title": notice.title,
         "severity": notice.severity,
         "resolved": notice.is_resolved,
+        "failing": notice.is_failing,
         "total": total,
         "incidents": notice.incidents[..total.min(MAX_LISTED)],
     })
@@ -169,16 +197,21 @@ pub fn teams(notice: &Notice) -> Value {
 
 /// One embed. Its fields, title and links stay under its 6,000 characters.
 pub fn discord(notice: &Notice) -> Value {
+    let share = 4500 / notice.sections.len().max(1);
     let fields = notice.sections.iter();
     let fields: Vec<_> = fields
-        .map(|(label, text)| json!({ "name": label, "value": fit(text, 800, for_discord) }))
+        .map(|(label, text)| {
+            let name = fit(label, 120, for_discord);
+            let value = fit(text, share.saturating_sub(name.len()).min(800), for_discord);
+            json!({ "name": name, "value": value })
+        })
         .collect();
     let mut embed = json!({
         "title": fit(&notice.title, 256, as_is),
-        "color": if notice.is_resolved { 0x002e_a043 } else { 0x00da_3633 },
+        "color": if notice.is_failing { 0x00da_3633 } else { 0x002e_a043 },
         "fields": fields,
     });
-    if let Some(links) = markdown_links(notice) {
+    if let Some(links) = markdown_links(notice, 1200) {
         embed["description"] = links.into();
     }
     json!({ "embeds": [embed], "allowed_mentions": { "parse": [] } })
@@ -187,10 +220,15 @@ pub fn discord(notice: &Notice) -> Value {
 /// Markdown for an issue or a comment.
 pub fn issue(notice: &Notice) -> Redacted {
     let sections = notice.sections.iter();
-    let sections =
-        sections.map(|(label, text)| format!("**{label}**\n\n{}", markdown::block("text", text)));
+    let sections = sections.map(|(label, text)| {
+        format!(
+            "**{}**\n\n{}",
+            markdown::text(label),
+            markdown::block("text", text)
+        )
+    });
     sections
-        .chain(markdown_links(notice))
+        .chain(markdown_links(notice, usize::MAX))
         .collect::<Vec<_>>()
         .join("\n\n")
         .into()

@@ -6,8 +6,10 @@ use kube::ResourceExt;
 use stanch_api::{
     Decision, Function, Incident, IncidentPhase as Phase, IncidentStatus, MAX_TOLD, Managed,
     Notification, NotificationChannel, Outcome, RemediationPhase as Request, RemediationSummary,
-    Thread, incident_condition,
+    Severity, Thread, WebhookFormat, incident_condition, names,
 };
+
+use super::Audience;
 
 /// How long any news waits for what may follow it.
 pub(super) const SETTLE: SignedDuration = SignedDuration::from_secs(10);
@@ -85,60 +87,138 @@ pub fn entry<'a>(incident: &'a Incident, channel: &str) -> Option<&'a Notificati
     entries.find(|entry| entry.channel == channel)
 }
 
+/// Whether the fault goes on. A Confirmed verdict agrees with the diagnosis, and mends nothing.
+pub fn is_failing(incident: &Incident) -> bool {
+    let status = incident.state();
+    if is_deleted(incident) {
+        false
+    } else if status.phase.is_closed() {
+        decision(status) == Some(Decision::Confirmed)
+            && status.conditions.is_false(incident_condition::RECOVERED)
+    } else {
+        !status.conditions.is_true(incident_condition::RECOVERED)
+    }
+}
+
+pub(super) fn is_deleted(incident: &Incident) -> bool {
+    incident.metadata.deletion_timestamp.is_some()
+}
+
+/// Whether the incident has no more use for an alert or an issue on this channel.
+pub(super) fn is_over(channel: &NotificationChannel, incident: &Incident) -> bool {
+    if channel.spec.is_pager() {
+        !is_failing(incident) || incident.is_marked(names::END_PAGE_ANNOTATION)
+    } else {
+        incident.state().phase.is_closed() || is_deleted(incident)
+    }
+}
+
+pub(super) fn has_relapsed(entry: &Notification, incident: &Incident) -> bool {
+    entry.failing == Some(false) && is_failing(incident)
+}
+
+pub(super) fn is_critical(incident: &Incident) -> bool {
+    incident.state().severity == Some(Severity::Critical)
+}
+
+pub(super) fn has_turned_critical(entry: &Notification, incident: &Incident) -> bool {
+    entry.severity.is_some_and(|told| told < Severity::Critical)
+        && is_critical(incident)
+        && is_failing(incident)
+}
+
+/// Whether the channel has yet to hear of a Critical fault. That waits for nothing.
+pub(super) fn is_urgent(entry: &Notification, incident: &Incident) -> bool {
+    let is_unheard = entry.told.is_empty() || entry.failing == Some(false);
+    (is_unheard && is_critical(incident) && is_failing(incident))
+        || has_turned_critical(entry, incident)
+}
+
 /// Whether a channel that serves the incident should hear of its present state.
 pub(super) fn wants(
     channel: &NotificationChannel,
     entry: &Notification,
-    status: &IncidentStatus,
+    incident: &Incident,
     has_just_closed: bool,
 ) -> bool {
+    let (spec, status) = (&channel.spec, incident.state());
     let news = news_of(status);
-    let is_told = |told: &String| {
+    let is_told = entry.told.iter().any(|told| {
         told.strip_prefix(&news)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    };
-    let is_severe = status.severity >= Some(channel.spec.min_severity());
+    });
+    let is_severe = status.severity >= Some(spec.min_severity());
     let (is_known, is_owed) = (!entry.told.is_empty(), entry.owed_since.is_some());
-    if entry.told.iter().any(is_told) {
-        false
-    } else if !status.phase.is_closed() {
-        // What was found under a silence is found again when it ends.
-        let is_provisional = status.conditions.is_true(incident_condition::SILENCED)
-            || (is_known && status.phase == Phase::Investigating);
-        let is_in_digest = entry.thread.as_ref().is_some_and(|thread| thread.shared);
-        is_severe && !is_provisional && !is_in_digest
-    } else if channel.spec.r#type.has_threads() {
+    let (is_closed, is_failing) = (status.phase.is_closed(), is_failing(incident));
+    // An entry from before `failing` was kept has heard of a fault, or else of its end.
+    let was_failing = entry.failing.or((is_known && !is_closed).then_some(true));
+    let has_turned = was_failing == Some(!is_failing) || has_turned_critical(entry, incident);
+    // What was found under a silence is found again when it ends.
+    let is_silenced = !is_closed && status.conditions.is_true(incident_condition::SILENCED);
+    let is_fresh = !(is_told || is_silenced || (is_known && status.phase == Phase::Investigating));
+
+    if spec.must_close() && is_over(channel, incident) {
         // A first message that is still owed may have arrived, with only the reply lost.
         entry.thread.is_some() || is_owed
+    } else if spec.is_pager() && entry.thread.is_none() {
+        is_severe && !is_silenced && (!is_closed || is_owed || has_relapsed(entry, incident))
+    } else if is_deleted(incident) {
+        entry.thread.is_some() && has_turned
+    } else if !is_closed {
+        // Once the workload has recovered, only its pull request can need a person.
+        let request = status.remediation.as_ref();
+        let matters = is_failing || request.and_then(request_news).is_some();
+        is_severe && (has_turned || (is_fresh && matters))
+    } else if is_known {
+        // A room that has heard of the recovery need not hear, an hour on, that it has lasted.
+        let is_room =
+            entry.thread.is_none() && spec.webhook_format() != Some(WebhookFormat::Generic);
+        let is_stale =
+            is_room && was_failing == Some(false) && decision(status) == Some(Decision::Quiet);
+        has_turned || (is_fresh && !is_stale)
     } else {
-        is_known
-            || (is_severe
-                && (has_just_closed || is_owed)
-                && decision(status) != Some(Decision::Quiet))
+        is_severe && (has_just_closed || is_owed) && decision(status) != Some(Decision::Quiet)
     }
 }
 
-/// Brings the incident's debts to its channels up to date. `named` are those of its SREWatch.
-pub fn announce(
+/// Brings the incident's debts to its channels up to date.
+pub fn announce(incident: &mut Incident, audience: Audience, change: Change, now: Timestamp) {
+    if let Some(profile) = audience.profile {
+        incident.state_mut().ownership = Some(profile.ownership.clone());
+    }
+    for channel in audience.channels {
+        let mut entry = entry_or_new(incident, &channel.name_any());
+        // A channel that has heard of a fault hears how it ends, wherever new faults now go.
+        let follows = !entry.told.is_empty()
+            || audience
+                .includes(channel)
+                .unwrap_or(entry.owed_since.is_some());
+        if !(follows && wants(channel, &entry, incident, change == Change::Closed)) {
+            (entry.owed_since, entry.due_at) = (None, None);
+        } else if entry.owed_since.is_none()
+            || change != Change::None
+            || is_urgent(&entry, incident)
+        {
+            owe(incident, &mut entry, now);
+        }
+        store(incident.state_mut(), entry);
+    }
+}
+
+/// Has a deleted incident's alerts and issues closed, as far as their channels still exist.
+pub fn announce_deletion(
     incident: &mut Incident,
     channels: &[NotificationChannel],
-    named: &[String],
-    change: Change,
     now: Timestamp,
 ) {
-    for channel in channels {
-        let name = channel.name_any();
-        let mut entry = entry_or_new(incident, &name);
-        let status = incident.state_mut();
-        let serves = named.contains(&name) || (named.is_empty() && channel.spec.default);
-        let has_to_close = status.phase.is_closed() && !entry.told.is_empty();
-        if !((serves || has_to_close) && wants(channel, &entry, status, change == Change::Closed)) {
-            (entry.owed_since, entry.due_at) = (None, None);
-        } else if entry.owed_since.is_none() || change != Change::None {
-            owe(status, &mut entry, now);
-        }
-        store(status, entry);
-    }
+    let entries = &mut incident.state_mut().notifications;
+    entries.retain(|entry| channels.iter().any(|it| it.name_any() == entry.channel));
+    let audience = Audience {
+        channels,
+        named: &[],
+        profile: None,
+    };
+    announce(incident, audience, Change::None, now);
 }
 
 /// Records that `channel` has heard of `sent`, which is the incident as it was a moment ago.
@@ -157,12 +237,15 @@ pub fn record_told(
     entry
         .told
         .drain(..entry.told.len().saturating_sub(MAX_TOLD));
-    (entry.owed_since, entry.due_at, entry.thread) = (None, None, thread);
-    let status = incident.state_mut();
-    if wants(channel, &entry, status, false) {
-        owe(status, &mut entry, now);
+    if thread.is_some() && thread != entry.thread {
+        *entry.threads.get_or_insert(0) += 1;
     }
-    store(status, entry);
+    (entry.failing, entry.severity) = (Some(is_failing(sent)), sent.state().severity);
+    (entry.owed_since, entry.due_at, entry.thread) = (None, None, thread);
+    if wants(channel, &entry, incident, false) {
+        owe(incident, &mut entry, now);
+    }
+    store(incident.state_mut(), entry);
 }
 
 fn entry_or_new(incident: &Incident, channel: &str) -> Notification {
@@ -172,14 +255,26 @@ fn entry_or_new(incident: &Incident, channel: &str) -> Notification {
     })
 }
 
-fn owe(status: &mut IncidentStatus, entry: &mut Notification, now: Timestamp) {
+fn owe(incident: &mut Incident, entry: &mut Notification, now: Timestamp) {
     let since = entry.owed_since.get_or_insert(Time(now)).0;
-    let wait = if is_passing(status) { MAX_WAIT } else { SETTLE };
-    // A debt that a silence or a broken channel has let grow old starts its wait afresh.
-    let latest = Some(since + MAX_WAIT).filter(|latest| *latest > now);
-    let due = latest.map_or(now + wait, |latest| latest.min(now + wait));
+    let due = if is_urgent(entry, incident) {
+        since + SETTLE
+    } else {
+        let is_passing = is_passing(incident.state()) && is_failing(incident);
+        let wait = if is_passing { MAX_WAIT } else { SETTLE };
+        // A debt that a silence or a broken channel has let grow old starts its wait afresh.
+        let latest = Some(since + MAX_WAIT).filter(|latest| *latest > now);
+        latest.map_or(now + wait, |latest| latest.min(now + wait))
+    };
     entry.due_at = Some(Time(due));
-    status.wake_at.set(Function::Notify, due);
+    // Each channel has its own time, and one that is woken early waits for the rest by itself.
+    let planned = incident.wake_at().get(Function::Notify);
+    let others = incident.state().notifications.iter();
+    let is_shared = others
+        .filter(|other| other.channel != entry.channel)
+        .any(|other| other.due_at.as_ref().map(|at| at.0) == planned);
+    let wake = planned.filter(|_| is_shared).map_or(due, |at| at.min(due));
+    incident.wake_at_mut().set(Function::Notify, wake);
 }
 
 fn store(status: &mut IncidentStatus, entry: Notification) {

@@ -42,7 +42,10 @@ pub fn body(request: &RemediationRequest, background: &Background) -> Redacted {
         .collect::<Vec<_>>()
         .join("\n");
     let sections = [
-        ("What happened", what_happened(request, incident)),
+        (
+            "What happened",
+            what_happened(request, incident) + &whose(background),
+        ),
         (
             "Evidence",
             if evidence.is_empty() {
@@ -72,6 +75,16 @@ pub fn body(request: &RemediationRequest, background: &Background) -> Redacted {
         code(status.plan_digest.as_deref().unwrap_or_default()),
     ));
     Redacted::new(parts.join("\n\n")).truncated(MAX_BODY_BYTES)
+}
+
+/// The cluster and the owner, since one repository may serve many of each.
+fn whose(background: &Background) -> String {
+    let incident = background.incident.as_ref();
+    let owner = incident.and_then(|it| it.state().ownership.as_ref()?.owner.as_deref());
+    let lines = [("Cluster", background.cluster.as_deref()), ("Owner", owner)].into_iter();
+    lines
+        .filter_map(|(label, name)| Some(["\n\n", label, ": ", &code(name?)].concat()))
+        .collect()
 }
 
 fn what_happened(request: &RemediationRequest, incident: Option<&Incident>) -> String {

@@ -15,6 +15,7 @@ pub mod plan;
 pub mod proof;
 pub mod pull;
 pub mod recheck;
+pub mod rejection;
 pub mod result;
 pub mod review;
 pub mod source;

@@ -10,7 +10,7 @@ use stanch_redact::Redacted;
 
 use super::Why;
 
-const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
+pub(super) const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 pub const REVIEW_TIME: SignedDuration = SignedDuration::from_hours(72);
 pub const REMIND_AFTER: SignedDuration = SignedDuration::from_hours(48);

@@ -18,6 +18,7 @@ pub fn metadata_patch(incident: &Incident) -> Option<Value> {
         .into_iter()
         .filter(|(key, value)| incident.labels().get(*key) != value.as_ref())
         .map(|(key, value)| (key.to_owned(), json!(value)))
+        .chain(crate::notify::index::new_debts(incident))
         .collect();
     let spent = [
         (
@@ -25,6 +26,11 @@ pub fn metadata_patch(incident: &Incident) -> Option<Value> {
             status.phase == Phase::Investigating || status.phase.is_closed(),
         ),
         (names::HOLD_ANNOTATION, !incident.is_held()),
+        // It ended that page. A relapse is another.
+        (
+            names::END_PAGE_ANNOTATION,
+            !crate::notify::is_failing(incident),
+        ),
     ];
     let annotations: Map<_, _> = spent
         .into_iter()

@@ -56,6 +56,8 @@ pub struct Surroundings {
     pub channels: Vec<NotificationChannel>,
     /// The channels that the incident's SREWatch names.
     pub named_channels: Vec<String>,
+    /// Read only where [`notify::Profile::is_needed`].
+    pub profile: Option<notify::Profile>,
     /// Read only where [`is_due_for_health_check`].
     pub health: Option<Health>,
     /// Read only where [`needs_vitals`].
@@ -89,13 +91,12 @@ pub fn advance(
         _ if happened.is_empty() => notify::Change::None,
         _ => notify::Change::Moved,
     };
-    notify::announce(
-        incident,
-        &around.channels,
-        &around.named_channels,
-        change,
-        now,
-    );
+    let audience = notify::Audience {
+        channels: &around.channels,
+        named: &around.named_channels,
+        profile: around.profile.as_ref(),
+    };
+    notify::announce(incident, audience, change, now);
     let is_planned = incident.wake_at().get(Function::Notify).is_some();
     let is_known = !incident.state().notifications.is_empty();
     if is_recovered(incident) != was_recovered && is_known && !is_planned {

@@ -68,13 +68,8 @@ async fn a_closed_pull_request_is_not_proposed_again_for_a_week_even_by_a_new_in
 
     // The first incident goes, and its request stays as the record of the rejection.
     let first = world.incident("api", IncidentPhase::Hypothesized).await?;
-    world
-        .api
-        .patch(
-            &rejected,
-            json!({ "metadata": { "ownerReferences": null } }),
-        )
-        .await?;
+    let is_detached = |it: &RemediationRequest| it.owner_references().is_empty();
+    world.wait_for("it is detached", is_detached).await?;
     world.api.delete(&first).await?;
     world.advance_minutes(10);
     let is_second = |incident: &stanch_api::Incident| {

@@ -1,12 +1,15 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 use stanch_api::{
-    Function, Incident, Managed, NotificationChannel, Outcome as Found, SentDigest, Severity,
-    Silence,
+    Function, Incident, Managed, NotificationChannel, Outcome as Found, Severity, Silence,
 };
 
+mod finding;
+mod pages;
 mod reviews;
+mod words;
 
 use super::*;
 use crate::triage::{
@@ -20,12 +23,18 @@ struct Office {
     incidents: Vec<Incident>,
     now: Timestamp,
     sent: Vec<Notice>,
+    /// The purpose and the thread of each.
+    events: Vec<(Purpose, String)>,
     rounds: usize,
 }
 
 impl Office {
     fn new(r#type: &str) -> Self {
-        let spec = serde_json::from_value(json!({ "type": r#type })).unwrap();
+        Self::with(json!({ "type": r#type }))
+    }
+
+    fn with(spec: Value) -> Self {
+        let spec = serde_json::from_value(spec).unwrap();
         let mut around = Surroundings::default();
         around.channels.push(NotificationChannel::new("c", spec));
         Self {
@@ -33,6 +42,7 @@ impl Office {
             incidents: Vec::new(),
             now: at(0),
             sent: Vec::new(),
+            events: Vec::new(),
             rounds: 0,
         }
     }
@@ -80,30 +90,36 @@ impl Office {
         self.rounds += 1;
         let (seen, channel) = (self.incidents.clone(), &mut self.around.channels[0]);
         let round = Round::plan(channel, &seen, &self.around.silences, self.now);
-        let singles = round.singles.iter().chain(&round.follow_ups);
-        let mut messages: Vec<_> = singles.map(|incident| vec![*incident]).collect();
-        messages.extend(Some(round.digest.clone()).filter(|digest| !digest.is_empty()));
-        self.sent
-            .extend(messages.iter().map(|about| Notice::about(about)));
-        for about in messages.iter().chain([&round.dropped, &round.leaving]) {
-            let thread = Round::thread_for(about).filter(|_| channel.spec.r#type.has_threads());
-            for sent in about {
-                let mut incidents = self.incidents.iter_mut();
-                let incident = incidents
-                    .find(|i| i.metadata.uid == sent.metadata.uid)
-                    .unwrap();
-                record_told(incident, sent, channel, thread.clone(), self.now);
-            }
-        }
-        let outcome = Outcome {
-            announced: messages.len() - round.follow_ups.len(),
+        let mut outcome = Outcome {
             again_at: round.again_at,
-            digest: (!round.digest.is_empty()).then(|| SentDigest {
-                at: Time(self.now),
-                severity: round.digest_severity(),
-            }),
             ..Outcome::default()
         };
+        let mut record = |about: &[&Incident], thread: Option<stanch_api::Thread>| {
+            for sent in about {
+                let mut incidents = self.incidents.iter_mut();
+                let incident = incidents.find(|it| it.uid() == sent.uid()).unwrap();
+                record_told(incident, sent, channel, thread.clone(), self.now);
+            }
+        };
+        record(&round.dropped, None);
+        for message in &round.messages {
+            let covers_others = seen.iter().any(|other| {
+                entry(other, "c").is_some_and(|it| it.thread.as_ref() == Some(&message.thread))
+                    && message.incidents.iter().all(|it| it.uid() != other.uid())
+            });
+            if !(message.purpose == Purpose::End && covers_others) {
+                let notice = Notice::about(&message.incidents, "c", None);
+                self.sent.push(notice);
+                self.events
+                    .push((message.purpose, message.thread.key.clone()));
+            }
+            outcome.count(message);
+            let is_bot = channel.spec.slack.is_some() && message.purpose == Purpose::Open;
+            let posted = is_bot.then(|| format!("C1/{}", self.sent.len()));
+            if message.settles {
+                record(&message.incidents, message.thread_after(channel, posted));
+            }
+        }
         outcome.record(channel, self.now);
     }
 
@@ -232,7 +248,7 @@ fn a_watch_that_names_channels_gets_no_others() {
 
 #[test]
 fn eighty_workloads_that_fail_together_make_one_digest() {
-    for r#type in ["Slack", "PagerDuty"] {
+    for r#type in ["Slack", "GitIssue"] {
         let mut office = Office::new(r#type);
         for gust in 0..20 {
             (0..4).for_each(|_| _ = office.open("High", Found::Escalated));
@@ -268,7 +284,7 @@ fn a_steady_stream_of_faults_is_never_a_flood_and_none_is_lost() {
 
 #[test]
 fn worse_news_does_not_wait_behind_a_digest() {
-    let mut office = Office::new("PagerDuty");
+    let mut office = Office::new("Slack");
     (0..5).for_each(|_| _ = office.open("High", Found::Escalated));
     office.wait(35);
     office.open("Critical", Found::Escalated);
@@ -286,7 +302,7 @@ fn a_silence_delays_what_is_still_open_and_never_the_end_of_an_alert() {
         office.wait(20);
         office.open("High", Found::Escalated);
         office.around.silences.push(silence.clone());
-        office.change(0, |incident, _| judge(incident, "Confirmed"));
+        office.change(0, |incident, _| judge(incident, "Rejected"));
         office.wait(570);
         assert_eq!(office.sent.len(), during);
         office.wait(30);
@@ -318,80 +334,4 @@ fn a_failing_channel_backs_off_and_waits_as_long_as_it_is_told() {
         [5, 10, 90, 40, 80, 160, 300, 300]
     );
     assert_eq!(waits(i64::MAX), 3600);
-}
-
-fn notice_saying(text: &str) -> Notice {
-    let mut incident = incident("api", "Memory", "High");
-    incident.spec.reason = text.chars().take(128).collect();
-    incident.spec.symptom = Some(text.into());
-    Notice::about(&[&incident])
-}
-
-#[test]
-fn a_workload_s_words_stay_text() {
-    let notice =
-        notice_saying("<!channel> @everyone [x](https://x.test) ```\n/close\nCloses #1 **a**");
-    assert!(
-        !notice.title.contains(['@', '#', '<', '`', '\n']),
-        "{}",
-        notice.title
-    );
-    let slack = format::slack(&notice).to_string();
-    assert!(slack.contains("&lt;!channel&gt;") && !slack.contains('<'));
-    assert!(!slack.contains(r#""type":"mrkdwn""#));
-    let discord = format::discord(&notice);
-    assert_eq!(discord["allowed_mentions"], json!({ "parse": [] }));
-    let field = discord["embeds"][0]["fields"][0]["value"].as_str().unwrap();
-    assert!(
-        field.starts_with(r"\<!channel\> \@everyone \[x\]"),
-        "{field}"
-    );
-    assert!(
-        !format::teams(&notice)
-            .to_string()
-            .contains(r#""TextBlock""#)
-    );
-    let issue = format::issue(&notice);
-    assert!(issue.contains("````text\n<!channel>"), "{issue}");
-    assert!(
-        !["@everyone", "#1", "\n/close"]
-            .iter()
-            .any(|live| issue.contains(live))
-    );
-}
-
-#[test]
-fn long_text_is_cut_to_each_receiver_s_limits() {
-    let notice = notice_saying(&"é<".repeat(5000));
-    let slack = format::slack(&notice);
-    let length = |text: &Value| text.as_str().unwrap().chars().count();
-    assert!(length(&slack["blocks"][0]["text"]["text"]) <= 150);
-    let section = &slack["blocks"][1]["text"]["text"];
-    assert!(length(section) <= 3000);
-    assert!(
-        ["&lt;…", "é…"]
-            .iter()
-            .any(|end| section.as_str().unwrap().ends_with(end))
-    );
-    assert!(length(&format::discord(&notice)["embeds"][0]["fields"][0]["value"]) <= 1024);
-}
-
-#[test]
-fn a_secret_in_any_field_is_redacted_in_every_format() {
-    let notice = notice_saying("login failed: password=correct-horse-9");
-    let thread = Round::thread_for(&[&incident("api", "Memory", "High")]).unwrap();
-    for body in [
-        format::slack(&notice),
-        format::pager_duty(&notice, &thread),
-        format::generic(&notice, at(0)),
-        format::teams(&notice),
-        format::discord(&notice),
-        json!(format::issue(&notice)),
-    ] {
-        let body = body.to_string();
-        assert!(
-            body.contains("login failed") && !body.contains("horse"),
-            "{body}"
-        );
-    }
 }

@@ -157,6 +157,7 @@ impl Facts {
 /// What a pull request's description tells besides the request.
 #[derive(Clone, Debug, Default)]
 pub struct Background {
+    pub cluster: Option<String>,
     pub incident: Option<Incident>,
     /// The other requests for the target.
     pub history: Vec<RemediationRequest>,

@@ -99,8 +99,10 @@ fn a_third_raise_tells_of_the_first_two() {
             earlier(-20_000, Some("c")),
         ],
         incident: None,
+        cluster: Some("prod-eu".into()),
     };
     let body = description::body(&request("fix", 0, json!({})), &background);
+    assert!(body.contains("Cluster: `prod-eu`"), "{body}");
     assert!(
         body.contains("This is change number 3 to this target in 7 days."),
         "{body}"

@@ -19,7 +19,7 @@ use stanch_sandbox::{
     tls,
 };
 
-use super::support::{Guarded, add_channel, all_sent, posts};
+use super::support::{Guarded, add_channel, all_sent, posts, told};
 
 async fn kill(world: &World, name: &str) -> Result<()> {
     world.rolled_out(name).await?;
@@ -54,18 +54,18 @@ async fn a_fix_is_proposed_as_soon_as_a_policy_allows_it() -> Result<()> {
     kill(&world, "unlimited").await?;
     advised(&world, "api", "No RemediationPolicy lets").await?;
     advised(&world, "unlimited", "Set a memory request").await?;
-    posts(&world, &slack, 2).await?;
+    told(&world, &slack, "No RemediationPolicy lets").await?;
+    let first = told(&world, &slack, "Set a memory request").await?;
 
     world.cluster.apply(&POLICY.replace("2Gi", "256Mi")).await?;
     advised(&world, "api", "allows no raise").await?;
     let wrong_path = POLICY.replace("apps/production", "elsewhere");
     world.cluster.apply(&wrong_path).await?;
     world.request("api", RemediationPhase::Denied).await?;
-    assert!(posts(&world, &slack, 3).await?[2].text.contains("Denied"));
+    assert_eq!(told(&world, &slack, "Denied").await?, first + 1);
 
     world.cluster.apply(POLICY).await?;
-    let told = posts(&world, &slack, 4).await?;
-    assert!(told[3].text.contains("Review and merge"), "{told:?}");
+    assert_eq!(told(&world, &slack, "Review and merge").await?, first + 2);
     let bystander = world.incident("unlimited", Phase::Hypothesized).await?;
     assert_eq!(bystander.state().analysis_records.len(), 1);
     assert_eq!(world.all::<RemediationRequest>().await?.len(), 2);
@@ -155,9 +155,9 @@ async fn a_request_for_changes_is_told_once_however_often_it_is_repeated() -> Re
     let world = World::start(Setup::deployments(Provider::GitHub, &["api"])).await?;
     let slack = add_channel(&world, "chat", "Slack").await?;
     kill(&world, "api").await?;
-    posts(&world, &slack, 1).await?;
     let awaiting = RemediationPhase::AwaitingApproval;
     let request = world.request("api", awaiting).await?;
+    let first = told(&world, &slack, "Review and merge").await?;
     for objection in [Some("Find the\nleak first"), None, Some("It still leaks")] {
         let reason = if let Some(words) = objection {
             world.repo().request_changes(1, words, &[]).await?;
@@ -176,7 +176,7 @@ async fn a_request_for_changes_is_told_once_however_often_it_is_repeated() -> Re
     }
 
     let name = &request.spec.incident_ref.name;
-    let told = posts(&world, &slack, 2).await?.remove(1).text;
+    let told = posts(&world, &slack, first + 1).await?.remove(first).text;
     assert!(
         told.contains(REVIEWER) && told.contains("Find the leak first"),
         "{told}"

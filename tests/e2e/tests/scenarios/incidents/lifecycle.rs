@@ -217,8 +217,7 @@ async fn a_silence_withholds_the_fix_and_the_message_and_a_rejection_closes_the_
         .clone()
         .context("none")?
         .url;
-    let told = posts(&world, &slack, 1).await?;
-    assert!(told[0].text.contains(&url), "{}", told[0].text);
+    let first = super::support::told(&world, &slack, &url).await?;
     let name = incident.name_any();
     let story = run(&format!("explain {name}"), 0).await?;
     for part in [
@@ -234,7 +233,7 @@ async fn a_silence_withholds_the_fix_and_the_message_and_a_rejection_closes_the_
     run(&format!("verdict {name} rejected"), 0).await?;
     world.request("cart", RemediationPhase::Cancelled).await?;
     assert!(
-        posts(&world, &slack, 2).await?[1]
+        posts(&world, &slack, first + 1).await?[first]
             .text
             .contains("Rejected by on-call")
     );

@@ -6,6 +6,7 @@ mod crowds;
 mod lifecycle;
 mod notifications;
 mod operators;
+mod paging;
 mod recovery;
 mod secrets;
 mod support;

@@ -34,8 +34,8 @@ async fn channel_says(world: &World, name: &str, reason: &str) -> Result<Notific
     .await
 }
 
-async fn confirm(world: &World, incident: &Incident) -> Result<()> {
-    let verdict = json!({ "status": { "verdict": { "decision": "Confirmed" } } });
+async fn reject(world: &World, incident: &Incident) -> Result<()> {
+    let verdict = json!({ "status": { "verdict": { "decision": "Rejected" } } });
     world.api.patch_status(incident, verdict).await?;
     Ok(())
 }
@@ -49,7 +49,7 @@ async fn every_kind_of_channel_hears_once_of_a_fault_and_once_of_its_end() -> Re
         receivers.push(add_channel(&world, &sort.to_lowercase(), sort).await?);
     }
     let repository = git_host::create(Provider::Gitea, &[("README", "issues")]).await?;
-    let settings = "{apiVersion: stanch.dev/v1alpha1, kind: RemediationSettings, metadata: {name: default}, spec: {paused: true}}";
+    let settings = "{apiVersion: stanch.dev/v1alpha1, kind: RemediationSettings, metadata: {name: default}, spec: {paused: true, clusterName: prod-eu}}";
     world.cluster.apply(settings).await?;
     add_issue_channel(&world, repository.endpoint()).await?;
     channel_says(&world, "issues", "Valid").await?;
@@ -58,7 +58,8 @@ async fn every_kind_of_channel_hears_once_of_a_fault_and_once_of_its_end() -> Re
     for receiver in &receivers {
         let text = &posts(&world, receiver, 1).await?[0].text;
         assert!(
-            text.contains("Trouble on Deployment shop/api") && text.contains("stanch verdict"),
+            text.contains("Trouble on Deployment shop/api in prod-eu")
+                && text.contains("stanch verdict"),
             "{text}"
         );
     }
@@ -78,10 +79,11 @@ async fn every_kind_of_channel_hears_once_of_a_fault_and_once_of_its_end() -> Re
     world.advance_minutes(5);
     all_sent(&world).await?;
 
-    confirm(&world, &incident).await?;
+    reject(&world, &incident).await?;
     world.incident("api", Phase::Resolved).await?;
     all_sent(&world).await?;
     assert!(receivers.iter().all(|receiver| receiver.posts().len() == 2));
+    channel_says(&world, "teams", "Accepted").await?;
     let pages = receivers[1].posts();
     let (trigger, resolve) = (&pages[0].json, &pages[1].json);
     assert_eq!(trigger["event_action"], "trigger");
@@ -215,7 +217,7 @@ async fn eighty_workloads_that_already_fail_at_install_make_one_digest_per_chann
     let (most, last) = incidents.split_at(WORKLOADS - 1);
     for (batch, still_open, count) in [(most, 1, 1), (last, 0, 2)] {
         for incident in batch {
-            confirm(&world, incident).await?;
+            reject(&world, incident).await?;
         }
         eventually("they are resolved", || async {
             let all = world.all::<Incident>().await?;

@@ -212,14 +212,26 @@ pub async fn apply_channel(
     world.cluster.apply(&channel.to_string()).await
 }
 
-/// A channel, and its receiver. `sort` is Slack, PagerDuty, or a webhook's format.
+/// A channel, and its receiver. `sort` is Slack, SlackBot, PagerDuty, or a webhook's format.
 pub async fn add_channel(world: &World, name: &str, sort: &str) -> Result<Receiver> {
     let receiver = Receiver::start().await?;
     let key = |key: &str| json!({ "name": name, "key": key });
+    let url = receiver.url.clone()
+        + match sort {
+            "SlackBot" => Receiver::SLACK_API,
+            "PagerDuty" => Receiver::PAGER_DUTY,
+            "Discord" => Receiver::DISCORD,
+            "Teams" => Receiver::TEAMS,
+            _ => "",
+        };
     let spec = match sort {
+        "SlackBot" => {
+            let bot = json!({ "tokenSecretRef": key("token"), "channel": Receiver::SLACK_CHANNEL, "apiURL": url });
+            json!({ "type": "Slack", "slack": { "bot": bot } })
+        }
         "Slack" => json!({ "type": sort, "slack": { "urlSecretRef": key("url") } }),
         "PagerDuty" => {
-            json!({ "type": sort, "pagerDuty": { "routingKeySecretRef": key("routing"), "url": receiver.url } })
+            json!({ "type": sort, "pagerDuty": { "routingKeySecretRef": key("routing"), "url": url } })
         }
         format => json!({
             "type": "Webhook",
@@ -227,8 +239,8 @@ pub async fn add_channel(world: &World, name: &str, sort: &str) -> Result<Receiv
         }),
     };
     // As `echo` would have saved it.
-    let url = format!("{}\n", receiver.url);
-    let secrets = json!({ "url": url, "routing": ROUTING_KEY, "signing": SIGNING_KEY });
+    let url = format!("{url}\n");
+    let secrets = json!({ "url": url, "routing": ROUTING_KEY, "signing": SIGNING_KEY, "token": Receiver::SLACK_TOKEN });
     apply_channel(world, name, spec, secrets).await?;
     Ok(receiver)
 }
@@ -286,6 +298,17 @@ pub async fn posts(world: &World, receiver: &Receiver, count: usize) -> Result<V
     .await?;
     ensure!(posts.len() == count, "too many: {posts:?}");
     Ok(posts)
+}
+
+/// Waits for a message that holds `text`, and gives how many have then arrived. A Critical fault
+/// does not wait for its diagnosis, so on a slow machine there is one more.
+pub async fn told(world: &World, receiver: &Receiver, text: &str) -> Result<usize> {
+    in_time(world, &format!("a message says {text}"), || async {
+        let posts = receiver.posts();
+        ensure!(posts.iter().any(|it| it.text.contains(text)), "{posts:?}");
+        Ok(posts.len())
+    })
+    .await
 }
 
 /// Waits until no channel is owed anything.
