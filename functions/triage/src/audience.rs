@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use stanch_api::{Incident, NotificationChannel};
-use stanch_decide::notify::Profile;
+use stanch_decide::{detection::is_readable, notify::Profile};
 use stanch_runtime::{ClusterError, Context};
 
 pub async fn profile(
@@ -15,7 +15,17 @@ pub async fn profile(
     }
     let (cluster, subject) = (&context.cluster, &incident.spec.subject);
     let home = subject.namespace.as_deref();
-    let workload = cluster.get_any(&subject.api_version, &subject.kind, home, &subject.name);
+    let read = cluster.get_any(&subject.api_version, &subject.kind, home, &subject.name);
+    // An Event may name any kind, even a Secret, or one whose API is down and must stop no page.
+    let workload = async {
+        if subject.is_custom() {
+            Ok(read.await.unwrap_or_default())
+        } else if is_readable(&subject.api_version, &subject.kind) {
+            read.await
+        } else {
+            Ok(None)
+        }
+    };
     let namespace = async {
         match home {
             Some(name) => cluster.get_any("v1", "Namespace", None, name).await,

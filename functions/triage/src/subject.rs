@@ -5,7 +5,7 @@ use kube::{ResourceExt, api::ObjectMeta, core::Selector};
 use serde_json::Value;
 use stanch_api::{Incident, ObjectRef};
 use stanch_decide::{
-    triage::{self, Health, LiveSubject, Vitals},
+    triage::{self, Health, LiveSubject, Owned, Vitals},
     workload::Workload,
 };
 use stanch_runtime::{ClusterError, Context};
@@ -38,8 +38,8 @@ pub async fn read(context: &Context, incident: &Incident) -> Result<Subject> {
     let (object, health, vitals) = match context.cluster.resolve(&subject).await {
         // A kind whose plural is irregular looks absent, though its pods are there.
         Ok(None) if needs_vitals && has_own_pods => {
-            let pods = pods_of(context, &subject).await?;
-            (None, Health::Gone, Some(Vitals::of_pods(&pods)))
+            let owned = owned_by(context, &subject).await?;
+            (None, Health::Gone, Some(owned.vitals()))
         }
         Ok(object) => {
             let health = Health::of(object.as_ref(), incident);
@@ -55,8 +55,8 @@ pub async fn read(context: &Context, incident: &Incident) -> Result<Subject> {
         }
         Err(ClusterError::Forbidden(_)) if !is_judged => return Ok(Subject::default()),
         Err(ClusterError::Forbidden(_)) if has_own_pods => {
-            let pods = pods_of(context, &subject).await?;
-            (None, Health::of_pods(&pods), Some(Vitals::of_pods(&pods)))
+            let owned = owned_by(context, &subject).await?;
+            (None, owned.health(), Some(owned.vitals()))
         }
         Err(refusal @ ClusterError::Forbidden(_)) => {
             let why = refusal.to_string();
@@ -85,7 +85,7 @@ async fn vitals(
     let selector = Workload::of(subject.clone(), object).and_then(|workload| workload.selector);
     let pods = match selector.and_then(|selector| Selector::try_from(selector).ok()) {
         Some(selector) => cluster.list(namespace, &selector.to_string()).await?,
-        None if has_own_pods => pods_of(context, subject).await?,
+        None if has_own_pods => owned_by(context, subject).await?.pods,
         None if subject.kind == "Pod" => vec![serde_json::from_value(object.clone())?],
         None => Vec::new(),
     };
@@ -104,10 +104,9 @@ async fn vitals(
     ))
 }
 
-/// The pods that a resource owns, directly or through a ReplicaSet or a Job.
-async fn pods_of(context: &Context, subject: &ObjectRef) -> Result<Vec<Pod>> {
+async fn owned_by(context: &Context, subject: &ObjectRef) -> Result<Owned> {
     let (cluster, namespace) = (&context.cluster, subject.namespace.as_deref());
-    let (sets, jobs, mut pods) = futures::try_join!(
+    let (mut sets, jobs, mut pods) = futures::try_join!(
         cluster.list::<ReplicaSet>(namespace, ""),
         cluster.list::<Job>(namespace, ""),
         cluster.list::<Pod>(namespace, ""),
@@ -129,5 +128,6 @@ async fn pods_of(context: &Context, subject: &ObjectRef) -> Result<Vec<Pod>> {
                 .iter()
                 .any(|owner| between.contains(&&owner.uid))
     });
-    Ok(pods)
+    sets.retain(|set| is_owned(&&set.metadata));
+    Ok(Owned { sets, pods })
 }

@@ -3,7 +3,9 @@
 use std::{net::SocketAddr, process::ExitCode};
 
 use anyhow::Context as _;
-use stanch_runtime::{Clock, logging};
+use kube::api::ListParams;
+use stanch_api::Incident;
+use stanch_runtime::{Clock, Cluster, logging};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -34,9 +36,24 @@ async fn listen(address: Option<SocketAddr>, flag: &str) -> anyhow::Result<Optio
         .with_context(|| format!("cannot listen on {address}; choose another {flag}"))
 }
 
+/// With older CRDs `detect` could look up no incident, and nobody would be paged.
+async fn require_current_crds(cluster: &Cluster) -> anyhow::Result<()> {
+    let by_newest_field = ListParams::default().fields("spec.subject.namespace=-");
+    match cluster.list_with::<Incident>(None, by_newest_field).await {
+        Err(error) if error.to_string().contains("field label not supported") => {
+            anyhow::bail!(
+                "Stanch's CRDs are older than this program: upgrade them with `stanch install` or the Helm chart"
+            )
+        }
+        // The forwarder names any other cause.
+        _ => Ok(()),
+    }
+}
+
 impl Run {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let cluster = self.connection.connect().await?;
+        require_current_crds(&cluster).await?;
         let mut options = embedded::Options::default();
         options.forwarder.listener = listen(self.metrics_address, "--metrics-address").await?;
         options.webhook = listen(self.webhook_address, "--webhook-address").await?;

@@ -78,6 +78,7 @@ pub fn step(fault: &Fault, incidents: &[Incident], now: Timestamp) -> Step {
             is_open(incident)
                 && incident.spec.subject.has_name_of(workload)
                 && incident.state().severity > Some(Severity::Low)
+                && !crate::triage::is_recovered(incident)
         })
     };
     if fault.blamed.is_explained(is_told) {

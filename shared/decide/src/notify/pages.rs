@@ -23,8 +23,9 @@ fn cause_of(incident: &Incident) -> Option<String> {
     use SignalClass as C;
     let spec = &incident.spec;
     let scope = match spec.signal_class? {
-        C::Node | C::Eviction | C::Scheduling => None,
-        C::ImagePull | C::ContainerConfig | C::Volume | C::Quota => {
+        C::Node | C::Eviction => None,
+        // The scheduler says the same of two teams' unrelated mistakes.
+        C::Scheduling | C::ImagePull | C::ContainerConfig | C::Volume | C::Quota => {
             spec.subject.namespace.as_deref()
         }
         _ => return None,

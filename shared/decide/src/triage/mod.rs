@@ -4,6 +4,7 @@ mod gate;
 #[cfg(test)]
 mod health_tests;
 mod metadata;
+mod owned;
 mod policy_change;
 mod quiet;
 mod recovery;
@@ -18,6 +19,7 @@ pub use gate::{Endpoint, Model, needs_model};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 pub use metadata::metadata_patch;
+pub use owned::Owned;
 pub use policy_change::{POLICY_CHANGED, may_be_allowed_now};
 pub use quiet::{Health, is_due_for_health_check};
 pub use recovery::{

@@ -141,7 +141,8 @@ pub fn is_about_pods(incident: &Incident) -> bool {
     spec.container.is_some()
         || matches!(spec.signal_class, Some(C::Scheduling | C::Eviction))
         || (spec.subject.is_custom()
-            && matches!(spec.signal_class, Some(C::Memory | C::Volume | C::Node)))
+            && (spec.reason == "FailedCreate"
+                || matches!(spec.signal_class, Some(C::Memory | C::Volume | C::Node))))
 }
 
 /// Whether the condition is kept. A minor incident that has paged nobody is not worth the looks.

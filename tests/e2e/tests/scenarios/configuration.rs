@@ -72,6 +72,18 @@ async fn a_missing_or_wrong_kubeconfig_or_missing_crds_are_named_in_one_line() -
 }
 
 #[tokio::test]
+async fn crds_that_are_older_than_the_program_are_named_in_one_line() -> Result<()> {
+    let older = stanch_api::crds::all().into_iter().map(|mut crd| {
+        crd["spec"]["versions"][0]["selectableFields"] = json!([]);
+        crd.to_string()
+    });
+    let cluster = Cluster::lease(&older.collect::<Vec<_>>().join("\n---\n")).await?;
+    let line = complaint("stanch", cluster.kubeconfig(), &[]).await?;
+    assert!(line.contains("older than this program"), "{line}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_unset_or_unreachable_queue_is_named_in_one_line() -> Result<()> {
     let world = World::empty().await?;
     let line = complaint("stanch-forwarder", world.cluster.kubeconfig(), &[]).await?;
