@@ -26,6 +26,15 @@ async fn crash(world: &World, name: &str) -> Result<()> {
 
 /// Lets time pass, a minute at each look, until `name` has an incident of which `holds` is true.
 async fn in_time(world: &World, name: &str, holds: impl Fn(&Incident) -> bool) -> Result<Incident> {
+    in_steps_of(60, world, name, holds).await
+}
+
+async fn in_steps_of(
+    seconds: i64,
+    world: &World,
+    name: &str,
+    holds: impl Fn(&Incident) -> bool,
+) -> Result<Incident> {
     eventually("the incident gets there", || async {
         let mut all = world.all::<Incident>().await?;
         all.retain(|incident| incident.spec.subject.name == name);
@@ -34,7 +43,9 @@ async fn in_time(world: &World, name: &str, holds: impl Fn(&Incident) -> bool) -
         }
         // Minutes that pass during an investigation would use up its time before the model is asked.
         if all.iter().all(|i| i.state().phase != Phase::Investigating) {
-            world.advance_minutes(1);
+            world
+                .clock
+                .advance(jiff::SignedDuration::from_secs(seconds));
         }
         anyhow::bail!("there is {all:?}")
     })
@@ -82,7 +93,8 @@ async fn a_standing_fault_costs_one_analysis_until_its_cooldown_and_none_past_th
     in_time(&world, "cart", |i| i.state().count > Some(count + 10)).await?;
     assert_eq!(questions(), 1);
     world.advance_minutes(12 * 60);
-    in_time(&world, "cart", |i| i.state().analysis_records.len() == 2).await?;
+    // The investigation may begin just after a look, so one step must not use up its time.
+    in_steps_of(5, &world, "cart", |i| i.state().analysis_records.len() == 2).await?;
 
     crash(&world, "till").await?;
     let refused = in_time(&world, "till", |i| i.state().phase == Phase::Suppressed).await?;
